@@ -1,0 +1,12 @@
+// Balun: compile signal-processing graphs into fused kernels and run them on a GPU or a CPU.
+#ifndef BALUN_H
+#define BALUN_H
+
+#include "balun/device.h"
+#include "balun/engine.h"
+#include "balun/graph.h"
+#include "balun/stablehlo.h"
+#include "balun/status.h"
+#include "balun/types.h"
+
+#endif

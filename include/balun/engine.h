@@ -1,0 +1,102 @@
+// Compiling a graph into an engine, and running it.
+//
+// An engine is immutable and may be shared between threads. A context holds what one run needs
+// (scratch memory, bindings, a queue); make one for each thread or each run in flight.
+#ifndef BALUN_ENGINE_H
+#define BALUN_ENGINE_H
+
+#include "balun/device.h"
+#include "balun/graph.h"
+
+typedef struct balun_engine balun_engine;
+typedef struct balun_context balun_context;
+
+// The graph is only read, and may be destroyed afterwards. A NULL device means the default one.
+BALUN_API balun_status balun_compile(const balun_graph *graph, balun_device *device,
+                                     balun_engine **out, balun_error *err);
+// Contexts keep their engine alive. NULL is fine.
+BALUN_API void balun_engine_destroy(balun_engine *engine);
+
+// Writes atomically. `note` is any text to keep with the engine, or NULL to keep the present one.
+BALUN_API balun_status balun_engine_save(const balun_engine *engine, const char *path,
+                                         const char *note, balun_error *err);
+// Recompiles from the saved graph if the saved code does not suit `device`. The file holds machine
+// code: load only what you would trust as a library.
+BALUN_API balun_status balun_engine_load(const char *path, balun_device *device, balun_engine **out,
+                                         balun_error *err);
+// Whether data that starts with these bytes is meant to be a saved engine.
+BALUN_API bool balun_is_saved_engine(const void *start, size_t size_bytes);
+
+typedef struct balun_port {
+  const char *name;
+  balun_dtype dtype;
+  balun_shape shape;         // the bounds, where lengths are chosen at run time
+  int sizes[BALUN_MAX_RANK]; // of an input: the run-time size that each axis has, or -1
+} balun_port;
+
+typedef struct balun_size_info {
+  const char *name;
+  int64_t bound;
+} balun_size_info;
+
+typedef struct balun_kernel_info {
+  const char *name;
+  const char *explanation; // which operations it holds and why, as lines of text
+  const char *source;
+  int64_t groups;
+  int lanes;
+  size_t local_bytes;
+  double estimated_us;
+} balun_kernel_info;
+
+typedef struct balun_engine_info {
+  balun_device *device;
+  int n_inputs, n_outputs, n_sizes, n_kernels;
+  const balun_port *inputs, *outputs;
+  const balun_size_info *sizes;
+  const balun_kernel_info *kernels;
+  size_t scratch_bytes, constant_bytes;
+  const char *note;
+} balun_engine_info;
+
+// Valid as long as the engine.
+BALUN_API const balun_engine_info *balun_engine_describe(const balun_engine *engine);
+
+BALUN_API balun_status balun_context_create(balun_engine *engine, balun_context **out,
+                                            balun_error *err);
+BALUN_API void balun_context_destroy(balun_context *context); // waits first; NULL is fine
+
+// Sizes start at their bounds.
+BALUN_API balun_status balun_context_set_size(balun_context *context, int size, int64_t value,
+                                              balun_error *err);
+// The shape of an output at the present sizes.
+BALUN_API balun_shape balun_context_output_shape(const balun_context *context, int output);
+
+// Bindings last until replaced, and affect later runs only. The memory is the device's: host memory
+// for a CPU; for CUDA, device memory aligned to 16 bytes. An output may overlap no other binding.
+// A run checks `size_bytes` against what the present sizes need.
+BALUN_API balun_status balun_context_bind_input(balun_context *context, int input,
+                                                const void *memory, size_t size_bytes,
+                                                balun_error *err);
+BALUN_API balun_status balun_context_bind_output(balun_context *context, int output, void *memory,
+                                                 size_t size_bytes, balun_error *err);
+
+// Starts a run, after the context's earlier ones. It allocates nothing and compiles nothing.
+BALUN_API balun_status balun_context_run(balun_context *context, balun_error *err);
+BALUN_API balun_status balun_context_wait(balun_context *context, balun_error *err);
+
+// The CUstream that runs go to, or NULL on a CPU.
+BALUN_API void *balun_context_stream(const balun_context *context);
+
+typedef struct balun_timing {
+  double device_us; // median time on the device, from one run's start to the next one's
+  double call_us;   // median wall time of balun_context_run and balun_context_wait
+  double call_min_us, call_p99_us;
+  int runs;
+} balun_timing;
+
+// Times repeated runs on the present bindings for about `seconds`.
+BALUN_API balun_status balun_context_benchmark(balun_context *context, double seconds,
+                                               balun_timing *out, balun_error *err);
+
+#endif

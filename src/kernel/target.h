@@ -1,0 +1,33 @@
+// What the compiler knows of a device: the scheduler and the printers see nothing else.
+#ifndef BALUN_KERNEL_TARGET_H
+#define BALUN_KERNEL_TARGET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum balun_dialect { BALUN_DIALECT_VECTOR_C, BALUN_DIALECT_CUDA } balun_dialect;
+
+typedef struct balun_target {
+  char name[32]; // "x86-64-v4", "sm_90"
+  balun_dialect dialect;
+  bool lanes_are_threads;   // else a work-group is one thread, and its lanes are one SIMD vector
+  bool overlaps_launches;   // a kernel may start early, and waits for the one before it by itself
+  int cores;                // threads of a CPU, multiprocessors of a GPU
+  int subgroup_lanes;       // a warp, or the 32-bit lanes of a vector
+  int max_group_lanes;      // in one work-group
+  int resident_lanes;       // on one core at once
+  int registers;            // that one lane can use, of 32 bits
+  int64_t local_bytes;      // that one work-group can use
+  int64_t near_cache_bytes; // a core's first-level cache
+  int64_t far_cache_bytes;  // the last-level cache
+  double clock_ghz;
+  double issue_rate;           // instructions a cycle on one core, each for a whole subgroup
+  double memory_gb_s;          // from main memory, for all cores
+  double core_bytes_per_cycle; // between one core and the last-level cache
+  double launch_us;            // for one more dependent kernel
+} balun_target;
+
+// Fills in the usual chip of that name, or returns false. A real device then corrects `cores`.
+bool balun_target_named(const char *name, balun_target *out);
+
+#endif

@@ -1,0 +1,50 @@
+// From a graph to kernels: the scheduler's one entry point.
+#ifndef BALUN_SCHEDULE_SCHEDULE_H
+#define BALUN_SCHEDULE_SCHEDULE_H
+
+#include "graph/node.h"
+#include "kernel/target.h"
+
+typedef enum balun_memory_kind {
+  BALUN_MEMORY_INPUT,
+  BALUN_MEMORY_OUTPUT,
+  BALUN_MEMORY_CONSTANT,
+  BALUN_MEMORY_SCRATCH,
+} balun_memory_kind;
+
+typedef struct balun_argument {
+  balun_memory_kind kind;
+  int64_t at; // a port's number, or a byte offset into the constants or the scratch memory
+} balun_argument;
+
+// A source is a whole translation unit, with one function called `name`.
+//   CUDA      extern "C" __global__ void name(a pointer for each argument, an int for each of the
+//             graph's sizes), on a grid of `groups` blocks of `lanes` threads, with `local_bytes`
+//             of dynamic shared memory. Compile it with --fmad=false.
+//   Vector C  void name(void *const *arguments, const int32_t *sizes, int32_t first_group,
+//             int32_t end_group, void *local), where `local` is `local_bytes` of the calling
+//             thread's own, aligned to 64. Compile it as GNU C with -ffp-contract=off,
+//             -fno-math-errno, -fwrapv and -fno-strict-aliasing, and link it with libm.
+typedef struct balun_launch {
+  const char *name, *source, *explanation;
+  int64_t groups;
+  int lanes;
+  int64_t local_bytes;
+  int n_arguments;
+  const balun_argument *arguments;
+  double estimated_us;
+} balun_launch;
+
+// Launches run in order. Constants and scratch memory are aligned to 256 bytes.
+typedef struct balun_program {
+  int n_launches;
+  const balun_launch *launches;
+  const void *constants;
+  int64_t constant_bytes, scratch_bytes;
+} balun_program;
+
+// Adds nodes to the graph and allocates the program in its arena, so give it a private copy.
+balun_status balun_schedule(balun_graph *g, const balun_target *target, balun_program *out,
+                            balun_error *err);
+
+#endif
