@@ -1,13 +1,86 @@
 cmake_minimum_required(VERSION 3.22)
-project(balun VERSION 0.1.0 LANGUAGES C)
+project(balun VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Compiles signal-processing graphs into fused kernels for GPUs and CPUs")
+
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  set(standalone ON)
+else()
+  set(standalone OFF)
+endif()
+option(BALUN_TESTS "Build the C tests and examples (needs cmocka)" ${standalone})
+option(BALUN_INSTALL "Install the libraries, headers and package files" ${standalone})
+option(BALUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_options(-Wall -Wextra -Wshadow)
+
+# Asserts stay in every build: a compiler that has gone wrong must not carry on to a wrong result.
+add_compile_options(-Wall -Wextra -Wshadow -UNDEBUG)
+
+if(BALUN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# ---- The library
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "xxhash.h is missing: install libxxhash-dev (Debian) or xxhash-devel (Fedora)")
+endif()
+set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 add_library(balun_objects OBJECT ${core_sources})
 target_include_directories(balun_objects PUBLIC include src)
+target_include_directories(balun_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(balun_objects PUBLIC _GNU_SOURCE BALUN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(balun_objects PUBLIC ${system_libraries})
+
+add_library(balun_shared SHARED $<TARGET_OBJECTS:balun_objects>)
+add_library(balun_static STATIC $<TARGET_OBJECTS:balun_objects>)
+add_library(balun::balun ALIAS balun_shared)
+add_library(balun::static ALIAS balun_static)
+
+# Worker threads outlive any dlclose, so the code that they run has to stay loaded.
+target_link_options(balun_shared PRIVATE LINKER:-z,nodelete)
+set_target_properties(balun_shared PROPERTIES EXPORT_NAME balun VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set_target_properties(balun_static PROPERTIES EXPORT_NAME static)
+
+foreach(library balun_shared balun_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME balun)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE ${system_libraries})
+endforeach()
+
+# The build id tells the kernel cache which compiler made an entry.
+target_link_options(balun_shared PRIVATE LINKER:--build-id)
+target_link_options(balun_static INTERFACE LINKER:--build-id)
+
+# ---- Everything around it
+
+if(BALUN_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(BALUN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/hosts/CMakeLists.txt)
+  add_subdirectory(hosts)
+endif()

@@ -56,7 +56,8 @@ typedef struct balun_engine_info {
   const balun_size_info *sizes;
   const balun_kernel_info *kernels;
   size_t scratch_bytes, constant_bytes;
-  const char *note;
+  const char *note; // never NULL
+  bool compiled;    // in this process, rather than taken from the cache or a file
 } balun_engine_info;
 
 // Valid as long as the engine.
@@ -85,8 +86,29 @@ BALUN_API balun_status balun_context_bind_output(balun_context *context, int out
 BALUN_API balun_status balun_context_run(balun_context *context, balun_error *err);
 BALUN_API balun_status balun_context_wait(balun_context *context, balun_error *err);
 
+// Whether balun_context_wait would return at once. It never blocks.
+BALUN_API bool balun_context_done(balun_context *context);
+
+// Copies in the context's order: after its earlier runs and copies, and before later ones.
+// `host` must stay valid and untouched until balun_context_wait.
+BALUN_API balun_status balun_context_write(balun_context *context, void *memory, const void *host,
+                                           size_t size_bytes, balun_error *err);
+BALUN_API balun_status balun_context_read(balun_context *context, const void *memory, void *host,
+                                          size_t size_bytes, balun_error *err);
+BALUN_API balun_status balun_context_copy(balun_context *context, void *to, const void *from,
+                                          size_t size_bytes, balun_error *err);
+
 // The CUstream that runs go to, or NULL on a CPU.
 BALUN_API void *balun_context_stream(const balun_context *context);
+
+// Ordering against a CUstream of the same device, without blocking the host. NULL and 1 are the
+// legacy default stream and 2 the thread's own, as in CUDA. On a CPU both do nothing.
+// The context's later work waits for all that is now queued on `stream`.
+BALUN_API balun_status balun_context_wait_for_stream(balun_context *context, void *stream,
+                                                     balun_error *err);
+// Later work on `stream` waits for all that the context has started so far.
+BALUN_API balun_status balun_context_signal_stream(balun_context *context, void *stream,
+                                                   balun_error *err);
 
 typedef struct balun_timing {
   double device_us; // median time on the device, from one run's start to the next one's
@@ -98,5 +120,9 @@ typedef struct balun_timing {
 // Times repeated runs on the present bindings for about `seconds`.
 BALUN_API balun_status balun_context_benchmark(balun_context *context, double seconds,
                                                balun_timing *out, balun_error *err);
+// Times each kernel by itself, for about `seconds` in all. `kernel_us` has room for n_kernels
+// medians. Outputs are as after one run when it returns.
+BALUN_API balun_status balun_context_benchmark_kernels(balun_context *context, double seconds,
+                                                       double *kernel_us, balun_error *err);
 
 #endif

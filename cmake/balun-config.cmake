@@ -1,0 +1,4 @@
+# find_package(balun) gives balun::balun, the shared library, and balun::static.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/balun-targets.cmake)

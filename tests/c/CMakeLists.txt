@@ -1,0 +1,23 @@
+# Each NAME_test.c is one cmocka program that sees the library's internals and all of support/.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
+  message(FATAL_ERROR "cmocka is missing: install libcmocka-dev, or pass -DBALUN_TESTS=OFF")
+endif()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(balun_test_support STATIC ${support_sources})
+target_include_directories(balun_test_support PUBLIC .)
+target_compile_definitions(balun_test_support PUBLIC BALUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(balun_test_support PUBLIC balun_objects PkgConfig::cmocka)
+target_link_options(balun_test_support INTERFACE LINKER:--build-id)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE balun_test_support)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT BALUN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endforeach()
