@@ -48,6 +48,7 @@ typedef struct balun_atom {
   int64_t low, high; // inclusive
   uint64_t variables;
   int last_symbol;
+  int weight;
   int order; // of creation
 } balun_atom;
 
@@ -61,10 +62,14 @@ struct balun_index {
   int64_t low, high;  // inclusive
   uint64_t variables; // balun_variable_bit of each variable in it
   int last_symbol;    // the highest id of a symbol in it, or -1
+  int weight;         // how many atoms it has when written out
   int n_terms;
   int64_t constant;
   balun_term terms[];
 };
+
+// Each reshape that does not simplify can double an index. Stop composing them past this weight.
+enum { BALUN_HEAVY_INDEX = 100 };
 
 // Variables from 63 up share the last bit.
 static inline uint64_t balun_variable_bit(int id) {

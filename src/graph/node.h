@@ -95,6 +95,8 @@ const balun_node *balun_node_index(balun_graph *g, balun_dtype dtype, const balu
                                    const balun_index *value);
 // The index that gives an integer or boolean node's elements, if they are known without its inputs.
 const balun_index *balun_node_as_index(balun_graph *g, const balun_node *x);
+// An elementwise op on indices, if its result is one that fits `dtype`; else NULL.
+const balun_index *balun_index_apply(balun_op op, balun_dtype dtype, const balun_index *const *in);
 
 // VIEW: element i is x[map(i)], with one index for each axis of x. Where the map leaves x the
 // element is unspecified, and reading it is safe; a CHOOSE above it decides what counts.
