@@ -67,8 +67,7 @@ void *balun_grow(balun_arena *arena, void *items, int count, int *capacity, size
   } while (0)
 
 // Loops with `item` pointing at each item.
-#define BALUN_EACH(item, list)                                                                    \
-  for (__typeof__((list).items) item = (list).items; item && item != (list).items + (list).count; \
-       item++)
+#define BALUN_EACH(item, list) \
+  for (__auto_type item = (list).items; item && item != (list).items + (list).count; item++)
 
 #endif

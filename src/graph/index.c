@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 
-enum { MAX_TERMS = 96, MAX_WEIGHT = 1 << 20 };
+enum { MAX_TERMS = 96, MAX_WEIGHT = 1 << 20, MAX_JUMPS = 4 };
 
 // A sum under construction, its terms in the order of their atoms.
 typedef struct {
@@ -395,6 +395,31 @@ static const balun_index *look_up(const balun_index *position, const balun_index
                                                 .low = table->low, .high = table->high});
 }
 
+// A table that rises evenly but for a few jumps, such as a range with holes, needs no memory.
+static const balun_index *as_ramp(const balun_index *position, int64_t count,
+                                  const int32_t *values) {
+  int64_t slope = 0, lead = 0, jumps = 0;
+  for (int64_t i = 1; i < count; i++) { // Boyer and Moore's majority vote
+    int64_t rise = (int64_t)values[i] - values[i - 1];
+    slope = lead ? slope : rise;
+    lead += rise == slope ? 1 : -1;
+  }
+  for (int64_t i = 1; i < count; i++)
+    jumps += (int64_t)values[i] - values[i - 1] != slope;
+  if (jumps > MAX_JUMPS || balun_gcd(slope, 0) * count > INT32_MAX / 4)
+    return NULL;
+
+  position = balun_index_clamp(position, 0, count - 1);
+  const balun_index *ramp = balun_index_shift(balun_index_scale(position, slope), values[0]);
+  for (int64_t i = 1; i < count; i++) {
+    int64_t jump = (int64_t)values[i] - values[i - 1] - slope;
+    if (jump)
+      ramp = balun_index_add_scaled(ramp, balun_index_nonnegative(balun_index_shift(position, -i)),
+                                    jump);
+  }
+  return ramp;
+}
+
 const balun_index *balun_index_lookup(const balun_index *position, int64_t count,
                                       const int32_t *values) {
   balun_index_pool *pool = position->pool;
@@ -409,7 +434,13 @@ const balun_index *balun_index_lookup(const balun_index *position, int64_t count
     }
     *slot = balun_duplicate(pool->arena, &table, sizeof table);
   }
-  return look_up(position, *slot);
+
+  // Jumps both ways make the ramp's known range wider than the table's.
+  const balun_index_table *table = *slot;
+  const balun_index *ramp = as_ramp(position, count, values);
+  if (ramp && ramp->low >= table->low && ramp->high <= table->high)
+    return ramp;
+  return look_up(position, table);
 }
 
 static const balun_index *rewrite_atom(balun_index_pool *pool, const balun_atom *atom,
