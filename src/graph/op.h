@@ -116,6 +116,12 @@ static inline bool balun_op_is_comparison(balun_op op) {
   return op >= BALUN_OP_EQ && op <= BALUN_OP_LE;
 }
 
+// Whether it is one of the C library's functions that are right to a few ULP only.
+static inline bool balun_op_is_transcendental(balun_op op) {
+  return (op >= BALUN_OP_POW && op <= BALUN_OP_HYPOT) ||
+         (op >= BALUN_OP_CBRT && op <= BALUN_OP_ERFC);
+}
+
 // The type that an elementwise op other than CONVERT and BITCAST gives, from its last operand's.
 balun_dtype balun_op_result(balun_op op, balun_dtype operand);
 

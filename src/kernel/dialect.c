@@ -1,0 +1,53 @@
+#include "kernel/dialect.h"
+
+#define EMBED(symbol, path)                                            \
+  __asm__(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n" \
+          ".byte 0\n.popsection");                                     \
+  extern const char symbol[] __attribute__((visibility("hidden")))
+
+EMBED(balun_prelude_cuda, "kernel/prelude/cuda.inc");
+EMBED(balun_prelude_vector_c, "kernel/prelude/vector_c.inc");
+
+static bool is_stable_argument(const balun_kernel *k, int argument) {
+  BALUN_EACH (buffer, k->buffers)
+    if ((*buffer)->argument == argument)
+      return (*buffer)->is_stable;
+  return false;
+}
+
+// Only stable memory is `restrict`: loads through such a pointer may move above the wait for the
+// previous kernel.
+static void open_cuda(balun_text *text, const balun_kernel *k) {
+  balun_print(text, "%s\nextern \"C\" __global__ void __launch_bounds__(%d)\n%s(",
+              balun_prelude_cuda, k->lanes, k->name);
+  for (int i = 0; i < k->n_arguments; i++)
+    balun_print(text, "%s%sp%d", i ? ", " : "",
+                is_stable_argument(k, i) ? "const char *__restrict__ " : "char *", i);
+  for (int i = 0; i < k->n_sizes; i++)
+    balun_print(text, ", int s%d", i);
+  balun_print(text, ") {\n"
+                    "  extern __shared__ __align__(128) char local[];\n"
+                    "  const index i0 = threadIdx.x, i1 = blockIdx.x;\n"
+                    "  admit_next_kernel();\n");
+}
+
+static void open_vector_c(balun_text *text, const balun_kernel *k) {
+  balun_print(text, "#define LANES %d\n%s\n", k->lanes, balun_prelude_vector_c);
+  balun_print(text,
+              "void %s(void *const *arguments, const int *sizes, int first, int end, "
+              "char *local) {\n",
+              k->name);
+  for (int i = 0; i < k->n_arguments; i++)
+    balun_print(text, "  char *const p%d = arguments[%d];\n", i, i);
+  for (int i = 0; i < k->n_sizes; i++)
+    balun_print(text, "  const index s%d = sizes[%d];\n", i, i);
+  balun_print(text, "  const i32 i0 = {0");
+  for (int lane = 1; lane < k->lanes; lane++)
+    balun_print(text, ", %d", lane);
+  balun_print(text, "};\n  for (index i1 = first; i1 < end; i1++) {\n");
+}
+
+const balun_dialect_table balun_dialects[] = {
+    [BALUN_DIALECT_VECTOR_C] = {open_vector_c, "  }\n}\n", "continue", "#pragma GCC unroll 1", 2},
+    [BALUN_DIALECT_CUDA] = {open_cuda, "}\n", "return", "#pragma unroll 1", 1},
+};

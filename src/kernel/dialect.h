@@ -1,0 +1,20 @@
+// What differs between the languages that kernels are printed in. Everything inside a kernel is
+// printed one way, in words that each dialect's prelude defines.
+#ifndef BALUN_KERNEL_DIALECT_H
+#define BALUN_KERNEL_DIALECT_H
+
+#include "kernel/ir.h"
+
+typedef struct balun_dialect_table {
+  // Prints the prelude and the function's head. After it, `p0`... are the arguments as byte
+  // pointers, `s0`... the sizes, `i0` the lane, `i1` the group, and `local` is local memory.
+  void (*open)(balun_text *text, const balun_kernel *k);
+  const char *close;
+  const char *leave;  // ends the work-group
+  const char *rolled; // keeps the next loop from being unrolled
+  int depth;          // of the indentation after `open`
+} balun_dialect_table;
+
+extern const balun_dialect_table balun_dialects[];
+
+#endif

@@ -1,0 +1,133 @@
+// What generated CUDA kernels are written in. A name that ends in _f is for floats and one that
+// ends in _i for integers; T is the type of the last operand.
+
+typedef bool b32;
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;
+typedef unsigned short bf16;
+typedef float f32;
+typedef double f64;
+typedef int index;
+
+#define INLINE static __device__ __forceinline__
+#define POINTER(T) T *
+#define splat(T, x) ((T)(x))
+
+// ---- Indices
+
+#define div_index(a, b) ((int)((u32)(a) / (b)))
+#define mod_index(a, b) ((int)((u32)(a) % (b)))
+#define min_index(a, b) min((int)(a), (int)(b))
+#define max_index(a, b) max((int)(a), (int)(b))
+#define nonnegative_index(a) ((int)((a) >= 0))
+#define position(T, a) ((T)(a))
+#define as_index(v) (v)
+
+// ---- Arithmetic
+
+template <class To, class From> INLINE To reinterpret(From x) {
+  union { From from; To to; } both = {x};
+  return both.to;
+}
+
+#define bitcast(To, a) reinterpret<To>(a)
+#define convert(To, a) ((To)(a))
+#define select(T, c, a, b) ((c) ? (a) : (b))
+#define compare(a, op, b) ((a) op (b))
+#define fma_f(T, a, b, c) fma(a, b, c)
+#define math_f(T, name, a) name(a)
+#define math2_f(T, name, a, b) name(a, b)
+#define abs_f(T, a) fabs(a)
+#define sqrt_f(T, a) sqrt(a)
+#define rsqrt_f(T, a) rsqrt(a)
+#define floor_f(T, a) floor(a)
+#define ceil_f(T, a) ceil(a)
+#define rint_f(T, a) rint(a)
+#define round_f(T, a) round(a)
+#define rem_f(T, a, b) fmod(a, b)
+#define min_f(T, a, b) lesser(a, b)
+#define max_f(T, a, b) greater(a, b)
+
+template <class T> INLINE T lesser(T a, T b) { return a != a || b != b ? a + b : fmin(a, b); }
+template <class T> INLINE T greater(T a, T b) { return a != a || b != b ? a + b : fmax(a, b); }
+
+#if __CUDA_ARCH__ >= 800
+INLINE f32 lesser(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+INLINE f32 greater(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+// Signed arithmetic wraps around too.
+#define wrapping(T, a, op, b) (sizeof(T) == 8 ? (T)((u64)(a) op (u64)(b)) : (T)((u32)(a) op (u32)(b)))
+#define unsigned_bits(T, a) ((u64)(a) & (~0ull >> (64 - 8 * sizeof(T))))
+#define neg_i(T, a) wrapping(T, 0, -, a)
+#define abs_i(T, a) ((a) < 0 ? neg_i(T, a) : (a))
+#define not_i(T, a) ((T)((a) ^ (T)~0ull))
+#define min_i(T, a, b) ((a) < (b) ? (a) : (b))
+#define max_i(T, a, b) ((a) < (b) ? (b) : (a))
+#define popcount_i(T, a) ((T)(sizeof(T) == 8 ? __popcll(a) : __popc(unsigned_bits(T, a))))
+#define clz_i(T, a) ((T)(__clzll(unsigned_bits(T, a)) - (64 - 8 * sizeof(T))))
+
+INLINE f32 from_f16(f16 a) {
+  f32 x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(a));
+  return x;
+}
+
+INLINE f16 to_f16(f32 a) {
+  f16 x;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(x) : "f"(a));
+  return x;
+}
+
+INLINE f32 from_bf16(bf16 a) { return __uint_as_float((u32)a << 16); }
+
+INLINE bf16 to_bf16(f32 a) {
+  u32 bits = __float_as_uint(a);
+  return a != a ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// ---- Memory
+
+template <class T, int N> struct alignas(N * sizeof(T)) pack { T part[N]; };
+
+#define inside(at, size) ((u32)(at) < (u32)(size))
+#define load(T, array, base, offset) ((array) + (base))[offset]
+#define load_checked(T, array, base, offset, size) \
+  (inside((base) + (offset), size) ? load(T, array, base, offset) : (T)0)
+#define load_pack(T, N, array, base, offset) (*(const pack<T, N> *)((array) + (base) + (offset)))
+#define load_pack_checked(T, N, array, base, offset, size) \
+  (inside((base) + (offset), size) ? load_pack(T, N, array, base, offset) : pack<T, N>{})
+#define store(T, array, base, offset, value) ((array) + (base))[offset] = (value)
+#define store_pack(T, N, array, base, offset, ...) \
+  *(pack<T, N> *)((array) + (base) + (offset)) = pack<T, N>{{__VA_ARGS__}}
+
+// ---- Lanes and kernels working together
+
+#define barrier() __syncthreads()
+#define any(c) (c)
+
+// Lanes exchange within aligned runs of `width`, each of which is active as a whole.
+#define exchange(T, a, bits, width) \
+  ((T)__shfl_xor_sync((0xffffffffu >> (32 - (width))) << (i0 & 31 & -(width)), a, bits))
+
+#if __CUDA_ARCH__ >= 900
+#define admit_next_kernel() asm volatile("griddepcontrol.launch_dependents;")
+#define await_previous_kernel() asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define admit_next_kernel()
+#define await_previous_kernel()
+#endif
