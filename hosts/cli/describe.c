@@ -1,0 +1,116 @@
+// The commands that run nothing: devices, compile and explain.
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define MAX_DEVICES 64
+
+balun_status balun_devices_command(const balun_options *options, balun_engine *engine,
+                                   balun_error *err) {
+  (void)engine;
+  balun_device_info devices[MAX_DEVICES];
+  int count = balun_device_list(MAX_DEVICES, devices);
+  count = count < MAX_DEVICES ? count : MAX_DEVICES;
+  if (options->device) {
+    balun_device *device;
+    BALUN_TRY(balun_device_open(options->device, &device, err));
+    devices[0] = *balun_device_describe(device);
+    count = 1;
+  }
+
+  if (options->json) {
+    json_t *list = json_array();
+    for (const balun_device_info *d = devices; d < devices + count; d++)
+      json_array_append_new(list, json_pack("{s:s, s:s, s:o, s:i, s:I}", "name", d->name, "target",
+                                            d->target, "model", balun_json_text(d->model), "cores",
+                                            d->cores, "memory_bytes", (json_int_t)d->memory_bytes));
+    return balun_print_json(list, err);
+  }
+
+  printf("%-8s %-10s %5s %10s  %s\n", "device", "target", "cores", "memory", "model");
+  for (const balun_device_info *d = devices; d < devices + count; d++)
+    printf("%-8s %-10s %5d %6.1f GiB  %s\n", d->name, d->target, d->cores,
+           (double)d->memory_bytes / (1 << 30), d->model);
+  return BALUN_OK;
+}
+
+static json_t *kernel_json(const balun_kernel_info *kernel, bool explained, bool with_source) {
+  return json_pack("{s:o, s:I, s:i, s:I, s:f, s:o*, s:o*}", "name", balun_json_text(kernel->name),
+                   "groups", (json_int_t)kernel->groups, "lanes", kernel->lanes, "local_bytes",
+                   (json_int_t)kernel->local_bytes, "estimated_us", kernel->estimated_us,
+                   "explanation", explained ? balun_json_text(kernel->explanation) : NULL, "source",
+                   with_source ? balun_json_text(kernel->source) : NULL);
+}
+
+static json_t *engine_json(const balun_engine_info *info, bool explained, bool with_source) {
+  json_t *inputs = json_array(), *outputs = json_array(), *kernels = json_array();
+  for (int i = 0; i < info->n_inputs; i++)
+    json_array_append_new(inputs, balun_json_port(info, &info->inputs[i], true));
+  for (int o = 0; o < info->n_outputs; o++)
+    json_array_append_new(outputs, balun_json_port(info, &info->outputs[o], false));
+  for (int k = 0; k < info->n_kernels; k++)
+    json_array_append_new(kernels, kernel_json(&info->kernels[k], explained, with_source));
+
+  const balun_device_info *device = balun_device_describe(info->device);
+  return json_pack("{s:s, s:s, s:o, s:o, s:I, s:I, s:o}", "device", device->name, "target",
+                   device->target, "inputs", inputs, "outputs", outputs, "scratch_bytes",
+                   (json_int_t)info->scratch_bytes, "constant_bytes",
+                   (json_int_t)info->constant_bytes, "kernels", kernels);
+}
+
+static void print_summary(const char *path, const balun_engine_info *info) {
+  const balun_device_info *device = balun_device_describe(info->device);
+  printf("%s: %d kernel%s for %s, %zu bytes of scratch, %zu of constants\n", path, info->n_kernels,
+         info->n_kernels == 1 ? "" : "s", device->target, info->scratch_bytes,
+         info->constant_bytes);
+
+  for (const balun_port *port = info->inputs; port < info->inputs + info->n_inputs; port++)
+    printf("  input   %s: %s\n", port->name, balun_name_input_type(info, port).text);
+  for (const balun_port *port = info->outputs; port < info->outputs + info->n_outputs; port++)
+    printf("  output  %s: %s\n", port->name, balun_name_type(port->dtype, &port->shape).text);
+}
+
+static void print_lines(const char *indent, const char *text) {
+  while (*text) {
+    size_t length = strcspn(text, "\n");
+    printf("%s%.*s\n", length ? indent : "", (int)length, text);
+    text += length + (text[length] == '\n');
+  }
+}
+
+balun_status balun_compile_command(const balun_options *options, balun_engine *engine,
+                                   balun_error *err) {
+  const char *path = options->n_outputs ? options->outputs[0] : options->program;
+  if (options->n_outputs)
+    BALUN_TRY(balun_engine_save(engine, path, NULL, err));
+
+  const balun_engine_info *info = balun_engine_describe(engine);
+  if (options->json)
+    return balun_print_json(engine_json(info, false, false), err);
+  print_summary(path, info);
+  return BALUN_OK;
+}
+
+balun_status balun_explain_command(const balun_options *options, balun_engine *engine,
+                                   balun_error *err) {
+  const balun_engine_info *info = balun_engine_describe(engine);
+  if (options->json)
+    return balun_print_json(engine_json(info, true, !options->no_source), err);
+
+  print_summary(options->program, info);
+  const balun_kernel_info *end = info->kernels + info->n_kernels;
+  for (const balun_kernel_info *kernel = info->kernels; kernel < end; kernel++) {
+    printf("\n%s: %" PRId64 " groups of %d lanes, %zu bytes of local memory, about %.1f us\n",
+           kernel->name, kernel->groups, kernel->lanes, kernel->local_bytes, kernel->estimated_us);
+    print_lines("  ", kernel->explanation);
+  }
+
+  for (const balun_kernel_info *kernel = info->kernels; kernel < end && !options->no_source;
+       kernel++) {
+    printf("\n// ---- Source of %s\n", kernel->name);
+    print_lines("", kernel->source);
+  }
+  return BALUN_OK;
+}

@@ -1,0 +1,191 @@
+// The `balun` command: parses the command line, opens the program, and hands over to a command.
+// Exits with 0 on success, 1 on failure and 2 for a command line that makes no sense.
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "files.h"
+
+#define EXIT_USAGE 2
+#define MAX_SECONDS 3600
+
+static const char help[] =
+    "Usage: balun COMMAND [OPTION]...\n"
+    "Compile signal processing into fused kernels, and run it on a GPU or a CPU.\n"
+    "\n"
+    "  balun devices                        list the devices, the best first\n"
+    "  balun compile FILE [-o OUT.balun]    compile, and save the engine\n"
+    "  balun run FILE INPUT... -o OUT.npy   run once, with one -o for each output\n"
+    "  balun bench FILE [INPUT...]          time runs, on noise unless given inputs\n"
+    "  balun explain FILE                   show what each kernel holds, why, and its source\n"
+    "\n"
+    "FILE is StableHLO text or a saved engine. An INPUT is a .npy or WAV file.\n"
+    "\n"
+    "  -d, --device NAME   cpu, cuda, cuda:1, or cuda:sm_90 to compile without that GPU\n"
+    "                      (default: $BALUN_DEVICE, else the best present)\n"
+    "  -o, --output PATH   where to write\n"
+    "      --json          print JSON instead of text\n"
+    "      --seconds S     how long bench measures (default: 1)\n"
+    "      --no-source     leave the generated source out of explain\n"
+    "  -h, --help          print this help\n"
+    "      --version       print the version\n";
+
+typedef struct command {
+  const char *name;
+  balun_command *run;
+  bool takes_program, takes_inputs;
+  int max_outputs;
+} command;
+
+static const command commands[] = {
+    {"devices", balun_devices_command, false, false, 0},
+    {"compile", balun_compile_command, true, false, 1},
+    {"run", balun_run_command, true, true, INT_MAX},
+    {"bench", balun_bench_command, true, true, 0},
+    {"explain", balun_explain_command, true, false, 0},
+};
+
+typedef enum request { RUN_COMMAND, SHOW_HELP, SHOW_VERSION, MISUSE } request;
+
+#define REFUSE(...) (balun_cli_fail(err, BALUN_INVALID, __VA_ARGS__), MISUSE)
+
+static request parse_options(int argc, char **argv, balun_options *options, balun_error *err) {
+  static const struct option known[] = {
+      {"device", required_argument, NULL, 'd'}, {"output", required_argument, NULL, 'o'},
+      {"json", no_argument, NULL, 'j'},         {"seconds", required_argument, NULL, 's'},
+      {"no-source", no_argument, NULL, 'n'},    {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'v'},      {0},
+  };
+
+  char *end;
+  for (int letter; (letter = getopt_long(argc, argv, ":d:o:h", known, NULL)) != -1;) {
+    switch (letter) {
+    case 'd':
+      options->device = optarg;
+      break;
+    case 'o':
+      options->outputs[options->n_outputs++] = optarg;
+      break;
+    case 'j':
+      options->json = true;
+      break;
+    case 'n':
+      options->no_source = true;
+      break;
+    case 's':
+      options->seconds = strtod(optarg, &end);
+      if (*end || !(options->seconds > 0 && options->seconds <= MAX_SECONDS))
+        return REFUSE("--seconds needs a number from 0 to %d, got '%s'", MAX_SECONDS, optarg);
+      break;
+    case 'h':
+      return SHOW_HELP;
+    case 'v':
+      return SHOW_VERSION;
+    case ':':
+      return REFUSE("%s needs a value", argv[optind - 1]);
+    default:
+      return optopt && strncmp(argv[optind - 1], "--", 2) != 0
+                 ? REFUSE("unknown option -%c", optopt)
+                 : REFUSE("unknown option %s", argv[optind - 1]);
+    }
+  }
+  return RUN_COMMAND;
+}
+
+static const command *find_command(const char *name) {
+  for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+    if (strcmp(name, commands[i].name) == 0)
+      return &commands[i];
+  return NULL;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+  struct stat x, y;
+  if (stat(a, &x) != 0 || stat(b, &y) != 0)
+    return strcmp(a, b) == 0;
+  return S_ISREG(x.st_mode) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static request check_outputs(const balun_options *options, balun_error *err) {
+  for (int o = 0; o < options->n_outputs; o++) {
+    const char *path = options->outputs[o];
+    bool taken = is_same_file(path, options->program);
+    for (int i = 0; i < options->n_inputs; i++)
+      taken |= is_same_file(path, options->inputs[i]);
+    for (int other = 0; other < o; other++)
+      taken |= is_same_file(path, options->outputs[other]);
+    if (taken)
+      return REFUSE("-o %s would overwrite another file on this command line", path);
+  }
+  return RUN_COMMAND;
+}
+
+static request parse_words(int count, char **words, balun_options *options, const command **chosen,
+                           balun_error *err) {
+  if (count == 0)
+    return REFUSE("expected a command: devices, compile, run, bench or explain");
+  if (strcmp(words[0], "help") == 0)
+    return SHOW_HELP;
+
+  const command *c = *chosen = find_command(words[0]);
+  if (!c)
+    return REFUSE("unknown command '%s'", words[0]);
+  if (c->takes_program && count < 2)
+    return REFUSE("%s needs a FILE of StableHLO text or a saved engine", c->name);
+
+  int used = c->takes_program ? 2 : 1;
+  if (count > used && !c->takes_inputs)
+    return REFUSE("%s has no use for '%s'", c->name, words[used]);
+  if (options->n_outputs > c->max_outputs)
+    return REFUSE("%s has no use for -o %s", c->name, options->outputs[c->max_outputs]);
+
+  options->program = c->takes_program ? words[1] : NULL;
+  options->inputs = words + used;
+  options->n_inputs = count - used;
+  return options->program ? check_outputs(options, err) : RUN_COMMAND;
+}
+
+static balun_status execute(const command *chosen, const balun_options *options, balun_error *err) {
+  balun_engine *engine = NULL;
+  if (options->program)
+    BALUN_TRY(balun_open_program(options->program, options->device, &engine, err));
+
+  balun_status status = chosen->run(options, engine, err);
+  balun_engine_destroy(engine);
+  if (status == BALUN_OK && (fflush(stdout) != 0 || ferror(stdout)))
+    return balun_cli_fail(err, BALUN_IO, "standard output: %s", strerror(errno));
+  return status;
+}
+
+int main(int argc, char **argv) {
+  char *outputs[argc + 1];
+  balun_options options = {.seconds = 1, .outputs = outputs};
+  const command *chosen = NULL;
+  balun_error err;
+
+  request wanted = parse_options(argc, argv, &options, &err);
+  if (wanted == RUN_COMMAND)
+    wanted = parse_words(argc - optind, argv + optind, &options, &chosen, &err);
+
+  switch (wanted) {
+  case SHOW_HELP:
+    fputs(help, stdout);
+    return EXIT_SUCCESS;
+  case SHOW_VERSION:
+    printf("balun %s\n", balun_version());
+    return EXIT_SUCCESS;
+  case MISUSE:
+    fprintf(stderr, "balun: %s\nSee 'balun --help'.\n", err.message);
+    return EXIT_USAGE;
+  case RUN_COMMAND:
+    break;
+  }
+
+  if (execute(chosen, &options, &err) == BALUN_OK)
+    return EXIT_SUCCESS;
+  fprintf(stderr, "balun: %s\n", err.message);
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,241 @@
+// The commands that run an engine: run and bench. Both put the inputs on the device and bind memory
+// for the outputs; then one writes the outputs to files and the other prints times.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "files.h"
+
+typedef struct job {
+  const balun_engine_info *info;
+  balun_context *context;
+  void **inputs, **outputs;               // device memory
+  const char *size_from[BALUN_MAX_SIZES]; // the file that gave each run-time size
+  int64_t sizes[BALUN_MAX_SIZES];
+} job;
+
+static balun_status check_count(const char *what, const balun_port *ports, int expected, int given,
+                                balun_error *err) {
+  if (given == expected)
+    return BALUN_OK;
+
+  char names[600] = "";
+  for (int i = 0; i < expected; i++) {
+    size_t length = strlen(names);
+    snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "", ports[i].name);
+  }
+  return balun_cli_fail(err, BALUN_INVALID, "expected %d %s (%s), got %d", expected, what, names,
+                        given);
+}
+
+static bool fits(const balun_host_array *array, const balun_port *port) {
+  if (array->dtype != port->dtype || array->shape.rank != port->shape.rank)
+    return false;
+
+  for (int k = 0; k < port->shape.rank; k++) {
+    int64_t length = array->shape.dims[k], bound = port->shape.dims[k];
+    if (port->sizes[k] < 0 ? length != bound : length > bound)
+      return false;
+  }
+  return true;
+}
+
+static balun_status take_sizes(job *j, const balun_port *port, const char *path,
+                               const balun_shape *shape, balun_error *err) {
+  for (int k = 0; k < shape->rank; k++) {
+    int s = port->sizes[k];
+    if (s < 0)
+      continue;
+
+    if (j->size_from[s] && j->sizes[s] != shape->dims[k])
+      return balun_cli_fail(err, BALUN_INVALID,
+                            "%s: expected %s = %" PRId64 " as in %s, got %" PRId64, path,
+                            j->info->sizes[s].name, j->sizes[s], j->size_from[s], shape->dims[k]);
+    j->size_from[s] = path;
+    j->sizes[s] = shape->dims[k];
+    BALUN_TRY(balun_context_set_size(j->context, s, shape->dims[k], err));
+  }
+  return BALUN_OK;
+}
+
+static balun_status read_input(job *j, const balun_port *port, const char *path,
+                               balun_host_array *array, balun_error *err) {
+  BALUN_TRY(balun_read_array(path, port->dtype, array, err));
+  if (!fits(array, port))
+    return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
+                          balun_name_input_type(j->info, port).text, port->name,
+                          balun_name_type(array->dtype, &array->shape).text);
+  return take_sizes(j, port, path, &array->shape, err);
+}
+
+// Noise in [-1, 1] for 32- and 64-bit floats, so that factorizations and branches see no degenerate
+// input; zeros for other types, which may be indices.
+static balun_status invent_input(const balun_port *port, balun_host_array *array,
+                                 balun_error *err) {
+  *array = (balun_host_array){port->dtype, port->shape, NULL};
+  BALUN_TRY(balun_host_array_allocate(array, err));
+
+  size_t size_bytes = balun_host_array_bytes(array);
+  if (port->dtype == BALUN_F32 || port->dtype == BALUN_C64)
+    for (size_t i = 0; i < size_bytes / sizeof(float); i++)
+      ((float *)array->data)[i] = (float)(2 * drand48() - 1);
+  if (port->dtype == BALUN_F64 || port->dtype == BALUN_C128)
+    for (size_t i = 0; i < size_bytes / sizeof(double); i++)
+      ((double *)array->data)[i] = 2 * drand48() - 1;
+  return BALUN_OK;
+}
+
+static balun_status upload(job *j, int input, const balun_host_array *array, balun_error *err) {
+  size_t size_bytes = balun_host_array_bytes(array);
+  BALUN_TRY(balun_memory_allocate(j->info->device, size_bytes, &j->inputs[input], err));
+  BALUN_TRY(balun_memory_write(j->info->device, j->inputs[input], array->data, size_bytes, err));
+  return balun_context_bind_input(j->context, input, j->inputs[input], size_bytes, err);
+}
+
+// With no path the input is made up.
+static balun_status bind_input(job *j, int input, const char *path, balun_error *err) {
+  const balun_port *port = &j->info->inputs[input];
+  balun_host_array array = {0};
+  balun_status status =
+      path ? read_input(j, port, path, &array, err) : invent_input(port, &array, err);
+  if (status == BALUN_OK)
+    status = upload(j, input, &array, err);
+  free(array.data);
+  return status;
+}
+
+// Its type and present shape, with no data.
+static balun_host_array describe_output(const job *j, int output) {
+  return (balun_host_array){.dtype = j->info->outputs[output].dtype,
+                            .shape = balun_context_output_shape(j->context, output)};
+}
+
+static balun_status start(const balun_options *options, balun_engine *engine, job *j,
+                          balun_error *err) {
+  const balun_engine_info *info = j->info;
+  j->inputs = (void **)calloc(info->n_inputs + 1, sizeof(void *));
+  j->outputs = (void **)calloc(info->n_outputs + 1, sizeof(void *));
+  if (!j->inputs || !j->outputs)
+    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+  BALUN_TRY(balun_context_create(engine, &j->context, err));
+
+  for (int i = 0; i < info->n_inputs; i++)
+    BALUN_TRY(bind_input(j, i, options->n_inputs ? options->inputs[i] : NULL, err));
+
+  for (int o = 0; o < info->n_outputs; o++) {
+    balun_host_array array = describe_output(j, o);
+    size_t size_bytes = balun_host_array_bytes(&array);
+    BALUN_TRY(balun_memory_allocate(info->device, size_bytes, &j->outputs[o], err));
+    BALUN_TRY(balun_context_bind_output(j->context, o, j->outputs[o], size_bytes, err));
+  }
+  return BALUN_OK;
+}
+
+typedef balun_status action(const job *j, const balun_options *options, balun_error *err);
+
+static balun_status with_job(const balun_options *options, balun_engine *engine, action *act,
+                             balun_error *err) {
+  job j = {.info = balun_engine_describe(engine)};
+  balun_status status = start(options, engine, &j, err);
+  if (status == BALUN_OK)
+    status = act(&j, options, err);
+
+  balun_context_destroy(j.context);
+  for (int i = 0; j.inputs && i < j.info->n_inputs; i++)
+    balun_memory_free(j.info->device, j.inputs[i]);
+  for (int o = 0; j.outputs && o < j.info->n_outputs; o++)
+    balun_memory_free(j.info->device, j.outputs[o]);
+  free((void *)j.inputs);
+  free((void *)j.outputs);
+  return status;
+}
+
+static balun_status write_output(const job *j, int output, const char *path, balun_error *err) {
+  balun_host_array array = describe_output(j, output);
+  BALUN_TRY(balun_host_array_allocate(&array, err));
+
+  balun_status status = balun_memory_read(j->info->device, j->outputs[output], array.data,
+                                          balun_host_array_bytes(&array), err);
+  if (status == BALUN_OK)
+    status = balun_write_array(path, &array, err);
+  free(array.data);
+  return status;
+}
+
+static json_t *outputs_json(const job *j, const balun_options *options) {
+  json_t *outputs = json_array();
+  for (int o = 0; o < j->info->n_outputs; o++) {
+    balun_port port = j->info->outputs[o];
+    port.shape = describe_output(j, o).shape;
+    json_t *entry = balun_json_port(j->info, &port, false);
+    json_object_set_new(entry, "file", balun_json_text(options->outputs[o]));
+    json_array_append_new(outputs, entry);
+  }
+  return json_pack("{s:s, s:o}", "device", balun_device_describe(j->info->device)->name, "outputs",
+                   outputs);
+}
+
+static balun_status run(const job *j, const balun_options *options, balun_error *err) {
+  BALUN_TRY(balun_context_run(j->context, err));
+  BALUN_TRY(balun_context_wait(j->context, err));
+  for (int o = 0; o < j->info->n_outputs; o++)
+    BALUN_TRY(write_output(j, o, options->outputs[o], err));
+  return options->json ? balun_print_json(outputs_json(j, options), err) : BALUN_OK;
+}
+
+static balun_status print_timing(const balun_engine_info *info, const balun_timing *timing,
+                                 const double *kernel_us, bool as_json, balun_error *err) {
+  const balun_device_info *device = balun_device_describe(info->device);
+  if (as_json) {
+    json_t *kernels = json_array();
+    for (int k = 0; k < info->n_kernels; k++)
+      json_array_append_new(kernels,
+                            json_pack("{s:o, s:f}", "name", balun_json_text(info->kernels[k].name),
+                                      "us", kernel_us[k]));
+    return balun_print_json(json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o}", "device", device->name,
+                                      "runs", timing->runs, "device_us", timing->device_us,
+                                      "call_us", timing->call_us, "call_min_us",
+                                      timing->call_min_us, "call_p99_us", timing->call_p99_us,
+                                      "kernels", kernels),
+                            err);
+  }
+
+  printf("%s (%s), medians of %d runs\n", device->name, device->model, timing->runs);
+  printf("%10.1f us  on the device\n", timing->device_us);
+  printf("%10.1f us  to start and wait (fastest %.1f, 99th percentile %.1f)\n", timing->call_us,
+         timing->call_min_us, timing->call_p99_us);
+  for (int k = 0; k < info->n_kernels; k++)
+    printf("%10.1f us  %s alone\n", kernel_us[k], info->kernels[k].name);
+  return BALUN_OK;
+}
+
+static balun_status bench(const job *j, const balun_options *options, balun_error *err) {
+  balun_timing timing;
+  BALUN_TRY(balun_context_benchmark(j->context, options->seconds / 2, &timing, err));
+  double *kernel_us = calloc(j->info->n_kernels + 1, sizeof *kernel_us);
+  if (!kernel_us)
+    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+
+  balun_status status =
+      balun_context_benchmark_kernels(j->context, options->seconds / 2, kernel_us, err);
+  if (status == BALUN_OK)
+    status = print_timing(j->info, &timing, kernel_us, options->json, err);
+  free(kernel_us);
+  return status;
+}
+
+balun_status balun_run_command(const balun_options *options, balun_engine *engine,
+                               balun_error *err) {
+  const balun_engine_info *info = balun_engine_describe(engine);
+  BALUN_TRY(check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
+  BALUN_TRY(check_count("-o options", info->outputs, info->n_outputs, options->n_outputs, err));
+  return with_job(options, engine, run, err);
+}
+
+balun_status balun_bench_command(const balun_options *options, balun_engine *engine,
+                                 balun_error *err) {
+  const balun_engine_info *info = balun_engine_describe(engine);
+  if (options->n_inputs)
+    BALUN_TRY(check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
+  return with_job(options, engine, bench, err);
+}

@@ -1,0 +1,23 @@
+"""Compile signal processing written in JAX into a few fused kernels for a GPU or a CPU."""
+
+from balun._array import Array
+from balun._compile import compile, jit
+from balun._core import Error
+from balun._core import version as __version__
+from balun._engine import Engine, load
+from balun._info import Device, Kernel, Port, Timing, devices
+
+__all__ = [
+    "Array",
+    "Device",
+    "Engine",
+    "Error",
+    "Kernel",
+    "Port",
+    "Timing",
+    "__version__",
+    "compile",
+    "devices",
+    "jit",
+    "load",
+]

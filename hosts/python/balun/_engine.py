@@ -1,0 +1,103 @@
+"""A compiled program. Calls run in C, and come back here only for what is out of the ordinary."""
+
+import functools
+import os
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from balun import _core, _foreign, _tree
+from balun._array import Array, dlpack_device
+from balun._info import Device, Kernel, Port, Timing
+from balun._nvrtc import use_installed_nvrtc
+from balun._signature import Signature
+
+Path = str | os.PathLike[str]
+
+
+class Engine(_core.Engine):
+    """A program compiled for one device and one set of shapes; made by `compile` or `load`.
+
+    Call it like the function that it was made from, from any number of threads.
+    """
+
+    device: Device
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    kernels: tuple[Kernel, ...]
+
+    _signature: Signature
+    _note: str
+
+    def benchmark(self, *args: Any, seconds: float = 0.2, **kwargs: Any) -> Timing:
+        """Time repeated runs on these arguments, which are put on the device once."""
+        return Timing(*self._benchmark(self._flatten(args, kwargs), seconds))
+
+    def save(self, path: Path) -> None:
+        """Write the engine atomically, for `load`, the command line or the C library."""
+        self._save(os.fsencode(path), self._note)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{port.name}: {port}" for port in self.inputs)
+        outputs = ", ".join(map(str, self.outputs))
+        return f"<balun.Engine ({inputs}) -> ({outputs}) on {self.device.name}>"
+
+    @classmethod
+    def _create(
+        cls,
+        text: str | bytes | None,
+        name: Path,
+        device: str | Device | None,
+        signature: Signature | None = None,
+    ) -> Self:
+        """Compile StableHLO `text`, or without one load the file `name`."""
+        device = device.name if isinstance(device, Device) else device
+        if device != "cpu":
+            use_installed_nvrtc()
+        self = cls._open(text, os.fsencode(name), device, Array)
+
+        device_fields, inputs, outputs, kernels, note = self._describe()
+        self.device = Device(*device_fields)
+        self.inputs = tuple(Port(*fields) for fields in inputs)
+        self.outputs = tuple(Port(*fields) for fields in outputs)
+        self.kernels = tuple(Kernel(*fields) for fields in kernels)
+
+        self._note = signature.to_note() if signature else note
+        flat = Signature.flat([port.name for port in self.inputs], len(self.outputs))
+        self._adopt(signature or Signature.from_note(note) or flat)
+        return self
+
+    def _adopt(self, signature: Signature) -> None:
+        counts = sum(map(_tree.count_leaves, signature.arguments))
+        if (counts, _tree.count_leaves(signature.result)) != (len(self.inputs), len(self.outputs)):
+            raise _core.Error(f"{self!r} does not match the function's arguments and results")
+
+        self._signature = signature
+        flat_arguments = all(tree == _tree.LEAF for tree in signature.arguments)
+        self._set_shortcuts(flat_arguments, signature.result == _tree.LEAF)
+
+    @functools.cached_property
+    def _gpu(self) -> int | None:
+        return None if self.device.name == "cpu" else dlpack_device(self.device.name)[1]
+
+    # The C side calls the rest.
+
+    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[object, ...]:
+        return self._signature.flatten(args, kwargs or {})
+
+    def _unflatten(self, outputs: tuple[object, ...]) -> Any:
+        return self._signature.unflatten(outputs)
+
+    def _lend(self, value: object, stream: int) -> _foreign.Loan | None:
+        return _foreign.lend(value, self._gpu, stream)
+
+    def _convert(self, index: int, value: object) -> NDArray[Any]:
+        return _foreign.convert(value, self.inputs[index], self._signature.narrow)
+
+
+def load(path: Path, device: str | Device | None = None) -> Engine:
+    """Read a saved engine, and recompile it if its code does not suit `device`.
+
+    The file holds machine code: load only what you would trust as a library.
+    """
+    return Engine._create(None, path, device)

@@ -1,0 +1,80 @@
+"""Plain records that describe devices, engines and measurements."""
+
+import functools
+import importlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from balun import _core
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # teaches NumPy the name
+        except ImportError:
+            raise _core.Error("bfloat16 arrays need ml_dtypes: pip install ml_dtypes") from None
+    return np.dtype(name)
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    target: str
+    model: str
+    cores: int
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. Where `sizes` names a run-time size, `shape` holds that axis's bound."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    sizes: tuple[str | None, ...]
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(
+            length == bound if size is None else length <= bound
+            for length, bound, size in zip(shape, self.shape, self.sizes, strict=True)
+        )
+
+    def __str__(self) -> str:
+        axes = [str(length) for length in self.shape]
+        for axis, size in enumerate(self.sizes):
+            if size is not None:
+                axes[axis] = f"{size}<={axes[axis]}"
+        return f"{self.dtype}[{','.join(axes)}]"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    groups: int
+    lanes: int
+    local_bytes: int
+    estimated_us: float
+    explanation: str = field(repr=False)
+    source: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Medians, unless a name says otherwise. A call is a run and its wait, timed in C."""
+
+    device_us: float
+    call_us: float
+    call_min_us: float
+    call_p99_us: float
+    runs: int
+    kernel_us: tuple[float, ...]
+
+
+def devices() -> list[Device]:
+    """The devices present, the best first."""
+    return [Device(*fields) for fields in _core.devices()]

@@ -1,0 +1,106 @@
+"""What `balun.jit` returns: a function that keeps an engine for each kind of call it has seen."""
+
+import functools
+import threading
+import types
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+
+from balun._core import Error
+from balun._engine import Engine
+from balun._info import Device
+from balun._trace import abstract_arguments, compile_function, positional_names
+
+
+def _quick_type(leaf: Any) -> object:
+    """Cheap, and finer than JAX's type: equal values of this mean the same engine."""
+    try:
+        return type(leaf), leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
+    except AttributeError:
+        return type(leaf)
+
+
+class Jitted:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        *,
+        device: str | Device | None,
+        positions: list[int],
+        names: list[str],
+    ) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn = fn
+        self._device = device
+
+        # A static argument is static however it is passed.
+        known = positional_names(fn)
+        self._positions = {*positions, *(known.index(name) for name in names if name in known)}
+        self._names = {*names, *(known[i] for i in positions if 0 <= i < len(known))}
+
+        self._by_quick_key: dict[Hashable, Engine] = {}
+        self._by_type: dict[Hashable, Engine] = {}
+        self._compiling = threading.RLock()
+
+    @property
+    def engines(self) -> list[Engine]:
+        """The engines compiled so far. They take the arguments that are not static."""
+        return list(self._by_type.values())
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        static = self._static_values(args, kwargs) if self._positions or self._names else {}
+        dynamic: Any = args, kwargs
+        if static:
+            dynamic = (
+                [value for i, value in enumerate(args) if i not in static],
+                {name: value for name, value in kwargs.items() if name not in static},
+            )
+
+        leaves, treedef = jax.tree_util.tree_flatten(dynamic)
+        context = treedef, jax.enable_x64.value, *static.items()
+        key = context, *map(_quick_type, leaves)
+        engine = self._by_quick_key.get(key)
+        if engine is None:
+            if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+                return self._fn(*args, **kwargs)  # becomes part of whatever is being traced
+            engine = self._find_or_compile(args, kwargs, static, context)
+            if all(hasattr(leaf, "dtype") or not hasattr(leaf, "__dlpack__") for leaf in leaves):
+                self._by_quick_key[key] = engine
+        return engine._unflatten(engine._run(tuple(leaves)))
+
+    def _static_values(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> dict[int | str, Hashable]:
+        """With their types, since 1, 1.0 and True are equal but trace differently."""
+        count = len(args)
+        values: dict[int | str, Any] = {
+            i % count: args[i] for i in self._positions if -count <= i < count
+        }
+        values |= {name: kwargs[name] for name in self._names if name in kwargs}
+
+        for key, value in values.items():
+            try:
+                hash(value)
+            except TypeError:
+                kind = type(value).__name__
+                raise Error(f"static argument {key!r} must be hashable, got {kind}") from None
+        return {key: (type(value), value) for key, value in values.items()}
+
+    def _find_or_compile(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        static: dict[int | str, Hashable],
+        context: Hashable,
+    ) -> Engine:
+        arguments = abstract_arguments(self._fn, args, kwargs, static).values()
+        key = context, *jax.tree.leaves([abstract for _, abstract in arguments])
+        with self._compiling:
+            if key not in self._by_type:
+                self._by_type[key] = compile_function(self._fn, args, kwargs, self._device, static)
+            return self._by_type[key]

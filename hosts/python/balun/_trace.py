@@ -1,0 +1,137 @@
+"""From a JAX function and example arguments to StableHLO text and a signature."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from balun import _tree
+from balun._core import Error
+from balun._engine import Engine
+from balun._foreign import PYTHON_SCALARS
+from balun._info import Device, dtype_named
+from balun._signature import Signature
+
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TracedSignature(Signature):
+    """While JAX is at hand, its own trees also serve the classes that users have registered."""
+
+    argument_defs: list[Any]
+    result_def: Any
+
+    def unflatten(self, outputs: tuple[object, ...]) -> Any:
+        return self.result_def.unflatten(outputs)
+
+    def _flatten_argument(self, index: int, value: Any) -> list[object]:
+        leaves, treedef = jax.tree.flatten(value)
+        if treedef == self.argument_defs[index]:
+            return leaves
+        return super()._flatten_argument(index, value)
+
+
+def portable_tree(treedef: Any) -> _tree.Tree:
+    """What JSON cannot express, such as a registered class, becomes a tuple of its children."""
+    if treedef.node_data() is None:
+        return _tree.LEAF
+    kind, data = treedef.node_data()
+    if kind is type(None):
+        return None
+
+    children = [portable_tree(child) for child in treedef.children()]
+    if issubclass(kind, dict):
+        keys = list(data[1] if hasattr(kind, "default_factory") else data)
+        if len(keys) == len(children) and all(type(key) in (str, int) for key in keys):
+            return _tree.node("dict", children, keys=keys)
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return _tree.node("namedtuple", children, keys=list(kind._fields), name=kind.__name__)
+    return _tree.node("list" if kind is list else "tuple", children)
+
+
+def positional_names(fn: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except (TypeError, ValueError):  # some callables written in C do not tell
+        return []
+    return [parameter.name for parameter in parameters if parameter.kind in POSITIONAL]
+
+
+def abstract(value: Any, name: str) -> jax.ShapeDtypeStruct:
+    """The type that `jax.jit` would give `value`, found without touching its data."""
+    if type(value) in PYTHON_SCALARS:
+        dtype = jax.dtypes.canonicalize_dtype(type(value))
+        return jax.ShapeDtypeStruct((), dtype, weak_type=type(value) is not bool)
+    if not hasattr(value, "dtype") and hasattr(value, "__dlpack__"):
+        value = np.from_dlpack(value)
+
+    try:
+        dtype = dtype_named(getattr(value.dtype, "name", str(value.dtype).removeprefix("torch.")))
+    except (AttributeError, TypeError):
+        got = getattr(value, "dtype", type(value).__name__)
+        raise Error(f"argument '{name}': expected an array or a number, got {got}") from None
+    weak_type = getattr(value, "weak_type", False)
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    return jax.ShapeDtypeStruct(tuple(value.shape), dtype, weak_type=weak_type)
+
+
+def abstract_arguments(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], static: Collection[Any]
+) -> dict[int | str, tuple[str, Any]]:
+    """The name and type of each argument that is not static, in the order of JAX's inputs."""
+    known = positional_names(fn)
+    found: dict[int | str, tuple[str, Any]] = {
+        i: (known[i] if i < len(known) else f"args[{i - len(known)}]", value)
+        for i, value in enumerate(args)
+    }
+    found |= {name: (name, kwargs[name]) for name in sorted(kwargs)}
+
+    def abstract_tree(name: str, value: Any) -> Any:
+        return jax.tree.map_with_path(
+            lambda path, leaf: abstract(leaf, name + jax.tree_util.keystr(path)), value
+        )
+
+    return {
+        key: (name, abstract_tree(name, value))
+        for key, (name, value) in found.items()
+        if key not in static
+    }
+
+
+def compile_function(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    device: str | Device | None,
+    static: Collection[int | str] = (),
+) -> Engine:
+    """`static` holds the positions in `args` and the names in `kwargs` that are compiled in."""
+    dynamic = abstract_arguments(fn, args, kwargs, static)
+    jitted = jax.jit(
+        fn,
+        keep_unused=True,
+        static_argnums=[key for key in static if isinstance(key, int)],
+        static_argnames=[key for key in static if isinstance(key, str)],
+    )
+    traced = jitted.trace(
+        *(dynamic[i][1] if i in dynamic else value for i, value in enumerate(args)),
+        **{name: dynamic[name][1] if name in dynamic else value for name, value in kwargs.items()},
+    )
+    # This platform needs no device, and keeps FFTs and factorizations as standard operations.
+    lowered = traced.lower(lowering_platforms=("tpu",))
+
+    argument_defs = [jax.tree.structure(types) for _, types in dynamic.values()]
+    signature = TracedSignature(
+        names=[name for name, _ in dynamic.values()],
+        arguments=[portable_tree(treedef) for treedef in argument_defs],
+        result=portable_tree(lowered.out_tree),
+        narrow=not jax.enable_x64.value,
+        argument_defs=argument_defs,
+        result_def=lowered.out_tree,
+    )
+    name = getattr(fn, "__name__", "function")
+    return Engine._create(lowered.as_text(debug_info=True), f"<{name}>", device, signature)

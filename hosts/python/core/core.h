@@ -1,0 +1,47 @@
+// What the files of the extension module `balun._core` share. The module holds the path of a call:
+// borrowing the arguments' memory, taking the results' memory from a pool, and starting the run.
+// Whatever is rare (pytrees, conversions, messages about arguments) is left to methods that the
+// Python subclasses in ../balun supply. Every function here needs the GIL unless it says otherwise.
+#ifndef BALUN_PYTHON_CORE_H
+#define BALUN_PYTHON_CORE_H
+
+#include <Python.h>
+
+#include "balun/balun.h"
+
+#define BALUN_TRY(call)            \
+  do {                             \
+    balun_status status_ = (call); \
+    if (status_ != BALUN_OK)       \
+      return status_;              \
+  } while (0)
+
+// Set once, when the module is imported.
+typedef struct balun_py_globals {
+  PyObject *error;
+  PyTypeObject *lane_type, *array_type, *numpy_scalar_type;
+  PyObject *is_deleted, *unsafe_buffer_pointer; // interned names
+} balun_py_globals;
+
+extern balun_py_globals balun_py;
+
+// Raises balun.Error and returns NULL.
+void *balun_py_raise(const balun_error *err);
+
+// Bytes that are not UTF-8, as a path or a message cut short may hold, become escapes.
+PyObject *balun_py_text(const char *text);
+PyObject *balun_py_shape_tuple(const balun_shape *shape);
+PyObject *balun_py_describe_device(const balun_device_info *info);
+
+// Ends a tp_dealloc.
+void balun_py_free(PyObject *self);
+
+static inline bool balun_py_is_host(const balun_device *device) {
+  return balun_device_describe(device)->kind == BALUN_DEVICE_CPU;
+}
+
+static inline size_t balun_py_size_bytes(balun_dtype dtype, const balun_shape *shape) {
+  return balun_dtype_size(dtype) * (size_t)balun_shape_elements(shape);
+}
+
+#endif

@@ -1,0 +1,14 @@
+// Arrays in and out as DLPack capsules.
+#ifndef BALUN_PYTHON_DLPACK_H
+#define BALUN_PYTHON_DLPACK_H
+
+#include "array.h"
+
+// Fills in the memory, shape and place of a dense tensor of type `dtype`. Returns false for any
+// other tensor, and also sets an exception if `capsule` holds none. The capsule stays the owner.
+bool balun_dlpack_read(PyObject *capsule, balun_dtype dtype, balun_argument *out);
+
+// The capsule keeps `array` alive until its consumer lets go.
+PyObject *balun_dlpack_export(balun_array *array);
+
+#endif

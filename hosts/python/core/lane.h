@@ -1,0 +1,41 @@
+// A lane is a context with all that calls through it need. An engine has as many lanes as threads
+// have ever used it at once, and a result keeps the lane that made it.
+#ifndef BALUN_PYTHON_LANE_H
+#define BALUN_PYTHON_LANE_H
+
+#include <pthread.h>
+
+#include "argument.h"
+#include "pool.h"
+
+typedef struct balun_lane {
+  PyObject ob_base;
+  const balun_engine_info *info;
+  balun_context *context;
+  pthread_mutex_t mutex; // guards the context; its holder never waits for the GIL
+  int users;             // threads inside a call or a wait; a call picks a lane with none
+
+  uint64_t started, finished; // runs are numbered from 1
+  PyObject *in_use;           // a list of what unfinished runs read
+  balun_pool pool;
+
+  balun_argument *arguments; // of the call in progress
+  void **staging;            // for each input, made when first needed: device memory to copy it to
+} balun_lane;
+
+extern PyType_Spec balun_lane_spec;
+
+balun_lane *balun_lane_create(balun_engine *engine);
+
+// Bracket the use of the context, and release the GIL between them.
+PyThreadState *balun_lane_lock(balun_lane *lane);
+void balun_lane_unlock(balun_lane *lane, PyThreadState *thread);
+
+// Records that the runs up to `run` are over.
+void balun_lane_retire(balun_lane *lane, uint64_t run);
+// Retires what is over, without blocking.
+void balun_lane_poll(balun_lane *lane);
+// Returns false with an exception set if the device failed.
+bool balun_lane_wait(balun_lane *lane, uint64_t run);
+
+#endif

@@ -1,0 +1,102 @@
+// The module itself: its exception, its types, the list of devices, and small shared conversions.
+#include <string.h>
+
+#include "array.h"
+#include "engine.h"
+
+#define MAX_DEVICES 64
+
+balun_py_globals balun_py;
+
+PyObject *balun_py_text(const char *text) {
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+void *balun_py_raise(const balun_error *err) {
+  PyObject *message = balun_py_text(err->message);
+  if (message)
+    PyErr_SetObject(balun_py.error, message);
+  Py_XDECREF(message);
+  return NULL;
+}
+
+PyObject *balun_py_shape_tuple(const balun_shape *shape) {
+  PyObject *tuple = PyTuple_New(shape->rank);
+  for (int k = 0; tuple && k < shape->rank; k++) {
+    PyObject *length = PyLong_FromLongLong(shape->dims[k]);
+    if (!length || PyTuple_SetItem(tuple, k, length) != 0)
+      Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
+PyObject *balun_py_describe_device(const balun_device_info *info) {
+  return Py_BuildValue("ssNin", info->name, info->target, balun_py_text(info->model), info->cores,
+                       (Py_ssize_t)info->memory_bytes);
+}
+
+void balun_py_free(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  freefunc free_object = (freefunc)PyType_GetSlot(type, Py_tp_free);
+  free_object(self);
+  Py_DECREF((PyObject *)type);
+}
+
+static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+  balun_device_info infos[MAX_DEVICES];
+  PyThreadState *thread = PyEval_SaveThread();
+  int count = balun_device_list(MAX_DEVICES, infos);
+  PyEval_RestoreThread(thread);
+  count = count < MAX_DEVICES ? count : MAX_DEVICES;
+
+  PyObject *devices = PyTuple_New(count);
+  for (int i = 0; devices && i < count; i++) {
+    PyObject *device = balun_py_describe_device(&infos[i]);
+    if (!device || PyTuple_SetItem(devices, i, device) != 0)
+      Py_CLEAR(devices);
+  }
+  return devices;
+}
+
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
+  PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+  return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+static bool add_types(PyObject *module) {
+  balun_py.lane_type = add_type(module, &balun_lane_spec);
+  if (!balun_py.lane_type)
+    return false;
+  balun_py.array_type = add_type(module, &balun_array_spec);
+  return balun_py.array_type && add_type(module, &balun_py_engine_spec);
+}
+
+static bool look_up_names(void) {
+  PyObject *numpy = PyImport_ImportModule("numpy");
+  if (!numpy)
+    return false;
+  balun_py.numpy_scalar_type = (PyTypeObject *)PyObject_GetAttrString(numpy, "generic");
+  Py_DECREF(numpy);
+
+  balun_py.is_deleted = PyUnicode_InternFromString("is_deleted");
+  balun_py.unsafe_buffer_pointer = PyUnicode_InternFromString("unsafe_buffer_pointer");
+  return balun_py.numpy_scalar_type && balun_py.is_deleted && balun_py.unsafe_buffer_pointer;
+}
+
+static bool add_error(PyObject *module) {
+  const char *doc = "A program, argument, file or device that Balun cannot use.";
+  balun_py.error = PyErr_NewExceptionWithDoc("balun.Error", doc, NULL, NULL);
+  return PyModule_AddObjectRef(module, "Error", balun_py.error) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void) { // NOLINT(bugprone-reserved-identifier): Python's naming
+  static PyMethodDef functions[] = {{"devices", list_devices, METH_NOARGS, NULL}, {0}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "balun._core", .m_size = -1,
+                                   .m_methods = functions};
+
+  PyObject *module = PyModule_Create(&definition);
+  if (module && !(look_up_names() && add_error(module) && add_types(module) &&
+                  PyModule_AddStringConstant(module, "version", balun_version()) == 0))
+    Py_CLEAR(module);
+  return module;
+}
