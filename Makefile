@@ -1,0 +1,100 @@
+# The front door: sets up what is missing, then hands over to CMake, pytest and the linters.
+#
+#   make          build/balun, the libraries, and .venv with the Python package
+#   make demo     receive a 5G slot on the best device
+#   make test     lint, test-c, test-python and test-install
+#   make bench    twelve programs checked and timed beside XLA; DEVICE=cuda, NAMES="fir_400 mvdr"
+#   make format   rewrite the sources in the project's style
+
+BUILD ?= build
+PYTHON ?= python3
+DEVICE ?= $(or $(BALUN_DEVICE),$(if $(DRIVER),cuda,cpu))
+JOBS ?= $(shell nproc)
+
+VENV := .venv
+RUN := PYTHONPATH=$(abspath $(BUILD))/python PATH="$(abspath $(BUILD)):$$PATH" $(VENV)/bin/python
+SANITIZED := $(BUILD)-sanitize
+
+BUILD_PACKAGES := build-essential cmake ninja-build pkg-config libcmocka-dev libdlpack-dev \
+                  libjansson-dev libsndfile1-dev libxxhash-dev python3-dev python3-venv
+TEST_PACKAGES := clang-format clang-tidy git
+
+# NVIDIA's driver, by its major version. CUDA 13 needs 580 or later.
+DRIVER = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \
+                 sed -n '1s/^\([0-9]*\)\..*/\1/p')
+CUDA_PACKAGES = $(if $(DRIVER),"jax[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13 || echo 12)]")
+
+C_FILES = $(shell find include src hosts tests examples -name '*.[ch]' -o -name '*.cu')
+
+.PHONY: all demo test lint test-c test-python test-install bench format clean \
+        build-packages test-packages
+.NOTPARALLEL:
+
+all: $(BUILD)/build.ninja $(VENV)/.demo
+	@ninja -C $(BUILD) -j $(JOBS) balun_cli balun_python balun_shared
+ifeq ($(BUILD),build)
+	@for site in $(VENV)/lib/python3*/site-packages; do \
+	  echo "$(abspath build/python)" > $$site/balun.pth; done
+	@ln -sf ../../build/balun $(VENV)/bin/balun
+endif
+
+demo: all
+	$(RUN) examples/demo.py --picture $(BUILD)/constellation.png
+
+bench: all
+	$(RUN) bench/compare.py bench/workloads.py $(NAMES) --device $(DEVICE)
+
+test: lint test-c test-python test-install
+
+lint: all $(VENV)/.test test-packages
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS) > $(BUILD)/clang-tidy.log 2>&1 || \
+	  { grep -v -e '^clang-tidy' -e ' generated\.$$' $(BUILD)/clang-tidy.log; exit 1; }
+
+test-c: $(SANITIZED)/build.ninja
+	ninja -C $(SANITIZED) -j $(JOBS)
+	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure --no-tests=error
+
+test-python: all $(VENV)/.test
+	$(RUN) -m pytest
+
+test-install: all $(VENV)/.test test-packages
+	tests/install.sh $(BUILD)
+
+format: $(VENV)/.test test-packages
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf $(BUILD) $(SANITIZED)
+
+# ---- Set-up
+
+build-packages:
+	@tools/apt-install $(BUILD_PACKAGES)
+
+test-packages:
+	@tools/apt-install $(TEST_PACKAGES)
+
+$(VENV)/bin/python: | build-packages
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo "Balun needs Python 3.11 or later: name one, as in make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each dependency group in pyproject.toml.
+$(VENV)/.demo $(VENV)/.test: $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(VENV)/bin/python -m pip install --quiet --group $* $(CUDA_PACKAGES)
+	@touch $@
+
+$(BUILD)/build.ninja: | build-packages $(VENV)/bin/python
+	cmake -S . -B $(BUILD) -G Ninja -DBALUN_CLI=ON -DBALUN_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+
+$(SANITIZED)/build.ninja: | build-packages
+	cmake -S . -B $(SANITIZED) -G Ninja -DBALUN_SANITIZE=ON -DBALUN_CLI=OFF \
+	  -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g"
