@@ -31,7 +31,7 @@ C_FILES = $(shell find include src hosts tests examples -name '*.[ch]' -o -name 
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja $(VENV)/.demo
-	@ninja -C $(BUILD) -j $(JOBS) balun_cli balun_python balun_shared
+	@ninja -C $(BUILD) -j $(JOBS) balun_cli balun_python balun_shared balun_static
 ifeq ($(BUILD),build)
 	@for site in $(VENV)/lib/python3*/site-packages; do \
 	  echo "$(abspath build/python)" > $$site/balun.pth; done

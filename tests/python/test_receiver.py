@@ -1,0 +1,40 @@
+"""The example receiver, on a slot from another transmitter and in the demo."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from numpy.testing import assert_allclose
+
+import balun
+import receiver
+from air import through_channel
+
+
+def test_decides_every_symbol_of_sionna_s_slot(device, data):
+    case = data / "nr" / "sionna" / "pusch_tx" / "test_43"
+    config = json.loads(case.with_suffix(".json").read_text())
+    dmrs = config["pusch"]["dmrs"]
+    seeds = receiver.dmrs_seeds(config["carrier"]["slot_number"], dmrs["n_id"], dmrs["n_scid"])
+    slot = np.load(case.with_suffix(".npz"))["grid"].T
+
+    receive = balun.jit(receiver.receive, device=device)
+    for seed in range(3):
+        grid = through_channel(np.random.default_rng(seed), slot, antennas=4, snr_db=30)
+        equalised, decided = receive(grid, seeds)
+        assert_allclose(decided, slot[receiver.DATA_SYMBOLS], atol=1e-6)
+        # Rounding in the channel estimate is magnified in the small residuals behind the weights.
+        assert_allclose(equalised, jax.jit(receiver.receive)(grid, seeds).equalised, atol=1e-4)
+
+
+def test_demo(device, tmp_path, monkeypatch, capsys):
+    picture = tmp_path / "constellation.png"
+    arguments = ["--device", device, "--snr", "30", "--picture", str(picture)]
+    monkeypatch.setattr(sys, "argv", ["demo", *arguments])
+    runpy.run_path(Path(receiver.__file__).with_name("demo.py"), run_name="__main__")
+
+    assert capsys.readouterr().out.count(" 0 of 39312") == 2
+    assert picture.read_bytes().startswith(b"\x89PNG")
