@@ -66,6 +66,10 @@ struct balun_graph {
   BALUN_LIST(balun_graph_size) sizes;
   BALUN_LIST(int) loop_parents; // the loop around loop BALUN_FIRST_LOOP + k, or 0
   const char *origin;
+  struct {
+    int loop, depth; // the loop whose body is being built, or 0, and how many loops are open
+    bool probing;    // what is built now only shows an outer loop's form, and is then dropped
+  } tracing;
 };
 
 static inline int64_t balun_node_elements(const balun_node *x) {
@@ -108,6 +112,8 @@ const balun_node *balun_node_view(balun_graph *g, const balun_node *x, const bal
 const balun_node *balun_node_gather(balun_graph *g, const balun_node *x, const balun_shape *shape,
                                     const balun_index *const *map, int n_selectors,
                                     const balun_node *const *selectors);
+// How many values selector j of a VIEW can take.
+int64_t balun_selector_extent(const balun_node *view, int j);
 
 // CHOOSE: element i is options[which(i)][i]. `which` is map[0], and stays below `count`.
 const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, int count,
