@@ -443,39 +443,57 @@ const balun_index *balun_index_lookup(const balun_index *position, int64_t count
   return look_up(position, table);
 }
 
-static const balun_index *rewrite_atom(balun_index_pool *pool, const balun_atom *atom,
-                                       balun_replacer *replace, void *user) {
-  if (!atom->a) {
-    const balun_index *replacement = replace(atom, user);
-    return replacement ? replacement : make_atom(pool, *atom);
+typedef struct {
+  balun_index_pool *pool;
+  balun_replacer *replace;
+  void *user;
+  bool tables_too;
+} rewriter;
+
+static const balun_index *rewrite(const rewriter *r, const balun_index *x);
+
+static const balun_index *rewrite_atom(const rewriter *r, const balun_atom *atom) {
+  if (!atom->a || (atom->table && r->tables_too)) {
+    const balun_index *replacement = r->replace(atom, r->user);
+    return replacement ? replacement : make_atom(r->pool, *atom);
   }
-  const balun_index *a = balun_index_rewrite(pool, atom->a, replace, user);
-  const balun_index *b = atom->b ? balun_index_rewrite(pool, atom->b, replace, user) : NULL;
+  const balun_index *a = rewrite(r, atom->a);
   switch (atom->kind) {
   case BALUN_ATOM_DIV:
     return balun_index_div(a, atom->divisor);
   case BALUN_ATOM_MOD:
     return balun_index_mod(a, atom->divisor);
   case BALUN_ATOM_PRODUCT:
-    return balun_index_mul(a, b);
+    return balun_index_mul(a, rewrite(r, atom->b));
   case BALUN_ATOM_NONNEGATIVE:
     return balun_index_nonnegative(a);
   case BALUN_ATOM_LOOKUP:
-    if (atom->a->pool == pool)
+    if (atom->a->pool == r->pool)
       return look_up(a, atom->table);
     return balun_index_lookup(a, atom->table->count, atom->table->values);
   default:
-    return extreme(atom->kind, a, b);
+    return extreme(atom->kind, a, rewrite(r, atom->b));
   }
+}
+
+static const balun_index *rewrite(const rewriter *r, const balun_index *x) {
+  if (x->n_terms == 1 && x->terms[0].scale == 1 && x->constant == 0)
+    return rewrite_atom(r, x->terms[0].atom);
+  sum s;
+  start_sum(&s, r->pool, x->constant);
+  for (int i = 0; i < x->n_terms; i++)
+    add_index(&s, rewrite_atom(r, x->terms[i].atom), x->terms[i].scale);
+  return finish_sum(&s);
 }
 
 const balun_index *balun_index_rewrite(balun_index_pool *pool, const balun_index *x,
                                        balun_replacer *replace, void *user) {
-  sum s;
-  start_sum(&s, pool, x->constant);
-  for (int i = 0; i < x->n_terms; i++)
-    add_index(&s, rewrite_atom(pool, x->terms[i].atom, replace, user), x->terms[i].scale);
-  return finish_sum(&s);
+  return rewrite(&(rewriter){pool, replace, user, false}, x);
+}
+
+const balun_index *balun_index_rewrite_tables(const balun_index *x, balun_replacer *replace,
+                                              void *user) {
+  return rewrite(&(rewriter){x->pool, replace, user, true}, x);
 }
 
 static const balun_index *replace_variable(const balun_atom *leaf, void *user) {

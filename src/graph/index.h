@@ -120,6 +120,10 @@ typedef const balun_index *balun_replacer(const balun_atom *leaf, void *user);
 const balun_index *balun_index_rewrite(balun_index_pool *pool, const balun_index *x,
                                        balun_replacer *replace, void *user);
 
+// The same, and `replace` must also replace every lookup as a whole.
+const balun_index *balun_index_rewrite_tables(const balun_index *x, balun_replacer *replace,
+                                              void *user);
+
 // Replaces variable k by values[k], all at once. NULL keeps a variable.
 const balun_index *balun_index_substitute(const balun_index *x, const balun_index *const *values);
 

@@ -84,6 +84,25 @@ const balun_node *balun_node_view(balun_graph *g, const balun_node *x, const bal
   return balun_node_gather(g, x, shape, map, 0, NULL);
 }
 
+static int64_t extent_of_variable(const balun_index *x, int id) {
+  int64_t extent = 1;
+  for (int i = 0; x && i < x->n_terms; i++) {
+    const balun_atom *atom = x->terms[i].atom;
+    if (atom->kind == BALUN_ATOM_VARIABLE && atom->id == id)
+      return atom->high + 1;
+    extent = balun_max(extent, extent_of_variable(atom->a, id));
+    extent = balun_max(extent, extent_of_variable(atom->b, id));
+  }
+  return extent;
+}
+
+int64_t balun_selector_extent(const balun_node *view, int j) {
+  int64_t extent = 1;
+  for (int k = 0; k < view->n_map; k++)
+    extent = balun_max(extent, extent_of_variable(view->map[k], view->shape.rank + j));
+  return extent;
+}
+
 const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, int count,
                                     const balun_node *const *options) {
   int first = (int)balun_min(balun_max(which->low, 0), count - 1);
