@@ -9,7 +9,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
 else()
   set(standalone OFF)
 endif()
-option(BALUN_TESTS "Build the C tests and examples (needs cmocka)" ${standalone})
+option(BALUN_TESTS "Build the C tests (needs cmocka)" ${standalone})
 option(BALUN_INSTALL "Install the libraries, headers and package files" ${standalone})
 option(BALUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -48,6 +48,10 @@ target_include_directories(balun_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(balun_objects PUBLIC _GNU_SOURCE BALUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(balun_objects PUBLIC ${system_libraries})
 
+# The assembler embeds the preludes, so the compiler's own list of dependencies misses them.
+file(GLOB preludes CONFIGURE_DEPENDS src/kernel/prelude/*)
+set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
+
 add_library(balun_shared SHARED $<TARGET_OBJECTS:balun_objects>)
 add_library(balun_static STATIC $<TARGET_OBJECTS:balun_objects>)
 add_library(balun::balun ALIAS balun_shared)
@@ -69,6 +73,7 @@ endforeach()
 # The build id tells the kernel cache which compiler made an entry.
 target_link_options(balun_shared PRIVATE LINKER:--build-id)
 target_link_options(balun_static INTERFACE LINKER:--build-id)
+target_link_options(balun_objects INTERFACE LINKER:--build-id)
 
 # ---- Everything around it
 
@@ -81,6 +86,4 @@ if(BALUN_TESTS)
   add_subdirectory(tests/c)
 endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/hosts/CMakeLists.txt)
-  add_subdirectory(hosts)
-endif()
+add_subdirectory(hosts)

@@ -70,7 +70,7 @@ BALUN_API void balun_context_destroy(balun_context *context); // waits first; NU
 // Sizes start at their bounds.
 BALUN_API balun_status balun_context_set_size(balun_context *context, int size, int64_t value,
                                               balun_error *err);
-// The shape of an output at the present sizes.
+// The shape of an output at the present sizes. Its rank is -1 if there is no such output.
 BALUN_API balun_shape balun_context_output_shape(const balun_context *context, int output);
 
 // Bindings last until replaced, and affect later runs only. The memory is the device's: host memory

@@ -1,0 +1,22 @@
+// Every environment variable that the library reads. docs/c-api.md describes them for users.
+#ifndef BALUN_BASE_SETTINGS_H
+#define BALUN_BASE_SETTINGS_H
+
+// The strings belong to the environment. A variable that is unset or empty gives NULL, unless a
+// default is named here.
+typedef struct balun_settings {
+  const char *device;     // BALUN_DEVICE: the default device
+  const char *threads;    // BALUN_THREADS: how many threads the CPU device uses
+  const char *cc;         // BALUN_CC: the C compiler, or "cc"
+  const char *nvrtc;      // BALUN_NVRTC: the path of the NVRTC library
+  const char *cuda_home;  // CUDA_HOME: where else to look for NVRTC, or "/usr/local/cuda"
+  const char *kernel_dir; // BALUN_KERNEL_DIR: where to write kernels and look for edited ones
+  const char *cache_dir;  // BALUN_CACHE_DIR: stays empty if it is, which turns the cache off
+  const char *cache_home; // XDG_CACHE_HOME
+  const char *home;       // HOME
+  const char *temp_dir;   // TMPDIR, or "/tmp"
+} balun_settings;
+
+balun_settings balun_read_settings(void);
+
+#endif

@@ -1,0 +1,113 @@
+// What a back end provides: one table of functions. The engine does all that is the same on every
+// device, such as placing constants and scratch memory and resolving each kernel's arguments.
+#ifndef BALUN_DEVICE_BACKEND_H
+#define BALUN_DEVICE_BACKEND_H
+
+#include "balun/device.h"
+#include "base/file.h"
+#include "schedule/schedule.h"
+
+// Rises whenever saved code would no longer run right: with the calling conventions of
+// balun_launch, with the promises below, or with the layout of a saved program.
+enum { BALUN_KERNEL_ABI = 1 };
+
+enum {
+  BALUN_MEMORY_ALIGNMENT = 256,
+  // Kernels may read this far past both ends of constants, scratch and a CPU's local memory.
+  BALUN_SLACK_BYTES = 1024,
+};
+
+typedef struct balun_backend balun_backend;
+
+struct balun_device {
+  const balun_backend *backend;
+  balun_device_info info;
+  balun_target target;
+  void *handle; // the back end's own
+  balun_device *next;
+};
+
+typedef struct balun_loaded_kernel {
+  void *module, *function;
+} balun_loaded_kernel;
+
+typedef struct balun_command {
+  const balun_launch *launch;
+  void *function;
+  void **arguments;
+  bool changed; // its arguments or the sizes, since the last run; the back end may clear this
+} balun_command;
+
+// A context's launches. The arrays never move, so a back end may keep pointers into them.
+typedef struct balun_command_list {
+  int n_commands, n_sizes;
+  balun_command *commands;
+  int32_t sizes[BALUN_MAX_SIZES];
+} balun_command_list;
+
+// An ordered queue that replays one command list. A back end's own queue starts with this.
+typedef struct balun_queue {
+  balun_device *device;
+  balun_command_list *list;
+  void *stream;
+} balun_queue;
+
+// Asks for the time of commands `first` to `end` - 1, as the mean of `repeats` back to back.
+typedef struct balun_trial {
+  int first, end, repeats, n_samples;
+  double *samples_us;
+} balun_trial;
+
+struct balun_backend {
+  const char *name;
+  balun_device_kind kind;
+  balun_dialect dialect;
+  const char *example_targets;
+  size_t binding_alignment; // of a port's memory, beyond that of its elements
+
+  // ---- Devices. `count` fails, saying what is missing, rather than find none. `describe` fills
+  // in `target`, info.model and info.memory_bytes, and must not claim the device.
+  balun_status (*count)(int *count, balun_error *err);
+  balun_status (*describe)(int ordinal, balun_device *device, balun_error *err);
+  // `target` was chosen by name. Clears info.compile_only if this machine can run it. Optional.
+  balun_status (*adopt_target)(balun_device *device, balun_error *err);
+  balun_status (*open)(balun_device *device, balun_error *err); // optional
+
+  // ---- Memory. `copy` goes in any direction. All return when they are complete.
+  balun_status (*allocate)(balun_device *device, size_t size_bytes, void **out, balun_error *err);
+  void (*release)(balun_device *device, void *memory);
+  balun_status (*clear)(balun_device *device, void *memory, size_t size_bytes, balun_error *err);
+  balun_status (*copy)(balun_device *device, void *to, const void *from, size_t size_bytes,
+                       balun_error *err);
+
+  // ---- Kernels. `compile` needs no device, and is called from many threads at once.
+  const char *source_extension;
+  void (*print_compiler)(balun_text *text); // what shapes the code, besides source and target
+  balun_status (*compile)(const balun_target *target, const balun_launch *launch, balun_blob *code,
+                          balun_error *err);
+  balun_status (*load)(balun_device *device, const balun_launch *launch, const void *code,
+                       size_t code_bytes, balun_loaded_kernel *out, balun_error *err);
+  void (*unload)(balun_device *device, const balun_loaded_kernel *kernel);
+
+  // ---- Queues
+  balun_status (*create_queue)(balun_device *device, balun_command_list *list, balun_queue **out,
+                               balun_error *err);
+  void (*destroy_queue)(balun_queue *queue); // waits first
+  balun_status (*run)(balun_queue *queue, balun_error *err);
+  balun_status (*queue_copy)(balun_queue *queue, void *to, const void *from, size_t size_bytes,
+                             balun_error *err);
+  balun_status (*time)(balun_queue *queue, const balun_trial *trial, balun_error *err);
+
+  // These are NULL where all work is complete when its call returns.
+  balun_status (*wait)(balun_queue *queue, balun_error *err);
+  bool (*done)(balun_queue *queue);
+  // Makes later work on stream `second` wait for what is now on `first`. One is the queue's own.
+  balun_status (*order)(balun_queue *queue, void *first, void *second, balun_error *err);
+};
+
+extern const balun_backend balun_cpu_backend, balun_cuda_backend;
+
+// Fails, saying why, if the device can only compile.
+balun_status balun_device_require_hardware(const balun_device *device, balun_error *err);
+
+#endif

@@ -1,0 +1,66 @@
+#include "device/cuda/driver.h"
+
+#include <pthread.h>
+
+#include "base/library.h"
+
+balun_cuda_driver balun_cuda;
+
+static balun_error start_error;
+
+static balun_status open_driver(balun_error *err) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return balun_fail(err, BALUN_UNAVAILABLE,
+                      "no NVIDIA driver (%s). Install version 525 or later, or use the device "
+                      "'cpu'; 'cuda:sm_90' compiles without a driver",
+                      dlerror());
+
+  const char *missing = NULL;
+#define FIND(name, suffix, ...) \
+  balun_find_function(library, #name suffix, &balun_cuda.name, &missing);
+  BALUN_CUDA_FUNCTIONS(FIND)
+#undef FIND
+  balun_find_function(library, "cuGraphAddDependencies_v2", &balun_cuda.cuGraphAddDependencies,
+                      NULL);
+  if (missing)
+    return balun_fail(err, BALUN_UNAVAILABLE,
+                      "the NVIDIA driver is too old (it lacks %s): install version 525 or later",
+                      missing);
+
+  int result = balun_cuda.cuInit(0);
+  if (!result)
+    return BALUN_OK;
+  balun_cuda_fail(result, "cuInit", err);
+  return balun_fail(err, BALUN_UNAVAILABLE, "no usable NVIDIA GPU: %s", err->message);
+}
+
+static void start_once(void) {
+  open_driver(&start_error);
+}
+
+balun_status balun_cuda_start(balun_error *err) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, start_once);
+  if (start_error.status != BALUN_OK && err)
+    *err = start_error;
+  return start_error.status;
+}
+
+balun_status balun_cuda_fail(int result, const char *call, balun_error *err) {
+  const char *text = NULL;
+  balun_cuda.cuGetErrorString(result, &text);
+  return balun_fail(err, result == CUDA_ERROR_OUT_OF_MEMORY ? BALUN_NO_MEMORY : BALUN_FAILED,
+                    "%s (CUDA error %d in %s)", text ? text : "unknown fault", result, call);
+}
+
+// If this fails, so does the call that follows, which reports it.
+bool balun_cuda_enter(const balun_device *device) {
+  return balun_cuda.cuCtxPushCurrent(device->handle) == 0;
+}
+
+void balun_cuda_leave(const bool *entered) {
+  void *ours;
+  if (*entered)
+    balun_cuda.cuCtxPopCurrent(&ours);
+}

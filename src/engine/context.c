@@ -1,0 +1,307 @@
+// Binding and running. Binding only takes note; the next run checks the bindings as a whole, since
+// they may clash while they are being swapped one by one, and then patches the command list. A run
+// with nothing changed goes straight to the device.
+#include "engine/context.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// ---- Ports. They are numbered through the inputs and on into the outputs.
+
+static bool is_output(const balun_context *context, int port) {
+  return port >= context->engine->info.n_inputs;
+}
+
+static balun_shape present_shape(const balun_context *context, int port) {
+  balun_shape shape = context->engine->ports[port].shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const balun_index *length = context->engine->lengths[port].of_axis[axis];
+    if (length)
+      shape.dims[axis] = balun_index_evaluate(length, NULL, context->sizes);
+  }
+  return shape;
+}
+
+typedef struct port_label {
+  char text[512];
+} port_label;
+
+// As in "input 0 'x' (float32[4, 128])".
+static port_label label(const balun_context *context, int port) {
+  const balun_engine *engine = context->engine;
+  balun_shape shape = present_shape(context, port);
+
+  char dims[BALUN_MAX_RANK * 22 + 1] = "";
+  for (int axis = 0, length = 0; axis < shape.rank; axis++)
+    length += snprintf(dims + length, sizeof dims - (size_t)length, "%s%" PRId64, axis ? ", " : "",
+                       shape.dims[axis]);
+
+  bool output = is_output(context, port);
+  port_label result;
+  snprintf(result.text, sizeof result.text, "%s %d '%.100s' (%s[%s])", output ? "output" : "input",
+           output ? port - engine->info.n_inputs : port, engine->ports[port].name,
+           balun_dtype_name(engine->ports[port].dtype), dims);
+  return result;
+}
+
+// ---- Bringing the command list up to date
+
+static void apply_sizes(balun_context *context) {
+  for (int port = 0; port < context->engine->n_ports; port++) {
+    balun_shape shape = present_shape(context, port);
+    context->bindings[port].needed_bytes =
+        (size_t)balun_shape_elements(&shape) * balun_dtype_size(context->engine->ports[port].dtype);
+  }
+
+  for (int i = 0; i < context->list.n_sizes; i++)
+    context->list.sizes[i] = (int32_t)context->sizes[i];
+  for (int i = 0; i < context->list.n_commands; i++)
+    context->list.commands[i].changed = true;
+}
+
+static bool overlap(const balun_binding *a, const balun_binding *b) {
+  uintptr_t x = (uintptr_t)a->memory, y = (uintptr_t)b->memory;
+  return a->needed_bytes && b->needed_bytes && x < y + b->needed_bytes && y < x + a->needed_bytes;
+}
+
+static balun_status check_binding(const balun_context *context, int port, balun_error *err) {
+  const balun_binding *binding = &context->bindings[port];
+  if (binding->needed_bytes && !binding->memory)
+    return balun_fail(err, BALUN_INVALID, "%s is not bound", label(context, port).text);
+  if (binding->size_bytes < binding->needed_bytes)
+    return balun_fail(err, BALUN_INVALID, "%s needs %zu bytes, but is bound to %zu",
+                      label(context, port).text, binding->needed_bytes, binding->size_bytes);
+
+  for (int other = 0; is_output(context, port) && other < port; other++)
+    if (overlap(binding, &context->bindings[other]))
+      return balun_fail(err, BALUN_INVALID, "%s overlaps %s: an output needs memory of its own",
+                        label(context, port).text, label(context, other).text);
+  return BALUN_OK;
+}
+
+// A kernel may read a little from an empty port and discard it, so it gets memory that exists.
+static void *port_memory(const balun_context *context, int64_t port) {
+  const balun_binding *binding = &context->bindings[port];
+  return binding->needed_bytes ? binding->memory : context->scratch;
+}
+
+static void *resolve(const balun_context *context, balun_argument argument) {
+  switch (argument.kind) {
+  case BALUN_MEMORY_INPUT:
+    return port_memory(context, argument.at);
+  case BALUN_MEMORY_OUTPUT:
+    return port_memory(context, context->engine->info.n_inputs + argument.at);
+  case BALUN_MEMORY_CONSTANT:
+    return context->engine->constants + argument.at;
+  case BALUN_MEMORY_SCRATCH:
+    return context->scratch + argument.at;
+  }
+  return NULL;
+}
+
+static void resolve_arguments(balun_context *context) {
+  for (int i = 0; i < context->list.n_commands; i++) {
+    balun_command *command = &context->list.commands[i];
+    for (int k = 0; k < command->launch->n_arguments; k++) {
+      void *memory = resolve(context, command->launch->arguments[k]);
+      if (memory != command->arguments[k]) {
+        command->arguments[k] = memory;
+        command->changed = true;
+      }
+    }
+  }
+}
+
+static balun_status update_commands(balun_context *context, balun_error *err) {
+  if (context->resized)
+    apply_sizes(context);
+  for (int port = 0; port < context->engine->n_ports; port++)
+    BALUN_TRY(check_binding(context, port, err));
+
+  resolve_arguments(context);
+  context->resized = context->rebound = false;
+  return BALUN_OK;
+}
+
+// ---- Creating and destroying
+
+static balun_status list_commands(balun_context *context, balun_error *err) {
+  balun_arena *arena = &context->arena;
+  BALUN_CATCH(arena, balun_pass_on(arena, err));
+
+  const balun_engine *engine = context->engine;
+  const balun_program *program = &engine->image.program;
+  context->bindings = BALUN_NEW(arena, balun_binding, engine->n_ports);
+  context->list = (balun_command_list){
+      .n_commands = program->n_launches,
+      .n_sizes = engine->info.n_sizes,
+      .commands = BALUN_NEW(arena, balun_command, program->n_launches),
+  };
+
+  for (int i = 0; i < program->n_launches; i++)
+    context->list.commands[i] = (balun_command){
+        .launch = &program->launches[i],
+        .function = engine->kernels[i].function,
+        .arguments = BALUN_NEW(arena, void *, program->launches[i].n_arguments),
+    };
+  return BALUN_OK;
+}
+
+static balun_status prepare(balun_context *context, balun_error *err) {
+  const balun_engine_info *info = &context->engine->info;
+  for (int i = 0; i < info->n_sizes; i++)
+    context->sizes[i] = info->sizes[i].bound;
+
+  BALUN_TRY(list_commands(context, err));
+  BALUN_TRY(balun_padded_allocate(info->device, info->scratch_bytes, &context->scratch, err));
+  resolve_arguments(context);
+  return context->backend->create_queue(info->device, &context->list, &context->queue, err);
+}
+
+balun_status balun_context_create(balun_engine *engine, balun_context **out, balun_error *err) {
+  BALUN_TRY(balun_device_require_hardware(engine->info.device, err));
+  balun_context *context = malloc(sizeof *context);
+  if (!context)
+    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+
+  atomic_fetch_add(&engine->references, 1);
+  *context =
+      (balun_context){.engine = engine, .backend = engine->info.device->backend, .resized = true};
+
+  balun_status status = prepare(context, err);
+  if (status == BALUN_OK)
+    *out = context;
+  else
+    balun_context_destroy(context);
+  return status;
+}
+
+void balun_context_destroy(balun_context *context) {
+  if (!context)
+    return;
+  if (context->queue)
+    context->backend->destroy_queue(context->queue);
+
+  balun_padded_free(context->engine->info.device, context->scratch);
+  balun_arena_release(&context->arena);
+  balun_engine_destroy(context->engine);
+  free(context);
+}
+
+// ---- Sizes and bindings
+
+static balun_status check_number(const char *what, int number, int count, balun_error *err) {
+  if (number >= 0 && number < count)
+    return BALUN_OK;
+  return balun_fail(err, BALUN_INVALID, "there is no %s %d: the engine has %d", what, number,
+                    count);
+}
+
+balun_status balun_context_set_size(balun_context *context, int size, int64_t value,
+                                    balun_error *err) {
+  const balun_engine_info *info = &context->engine->info;
+  BALUN_TRY(check_number("run-time size", size, info->n_sizes, err));
+  if (value < 0 || value > info->sizes[size].bound)
+    return balun_fail(err, BALUN_INVALID, "size '%s' is %" PRId64 ": expected 0 to %" PRId64,
+                      info->sizes[size].name, value, info->sizes[size].bound);
+
+  context->resized |= value != context->sizes[size];
+  context->sizes[size] = value;
+  return BALUN_OK;
+}
+
+balun_shape balun_context_output_shape(const balun_context *context, int output) {
+  const balun_engine_info *info = &context->engine->info;
+  if (check_number("output", output, info->n_outputs, NULL) != BALUN_OK)
+    return (balun_shape){.rank = -1};
+  return present_shape(context, info->n_inputs + output);
+}
+
+static size_t alignment_of(const balun_context *context, balun_dtype dtype) {
+  size_t part_bytes = balun_dtype_size(dtype) / (dtype == BALUN_C64 || dtype == BALUN_C128 ? 2 : 1);
+  size_t device_bytes = context->backend->binding_alignment;
+  return part_bytes > device_bytes ? part_bytes : device_bytes;
+}
+
+static balun_status bind(balun_context *context, int port, void *memory, size_t size_bytes,
+                         balun_error *err) {
+  if (!memory && size_bytes)
+    return balun_fail(err, BALUN_INVALID, "%s: got NULL for %zu bytes", label(context, port).text,
+                      size_bytes);
+
+  size_t alignment = alignment_of(context, context->engine->ports[port].dtype);
+  if (size_bytes && (uintptr_t)memory % alignment)
+    return balun_fail(err, BALUN_INVALID, "%s: expected memory aligned to %zu bytes, got %p",
+                      label(context, port).text, alignment, memory);
+
+  balun_binding *binding = &context->bindings[port];
+  context->rebound |= memory != binding->memory || size_bytes != binding->size_bytes;
+  binding->memory = memory;
+  binding->size_bytes = size_bytes;
+  return BALUN_OK;
+}
+
+balun_status balun_context_bind_input(balun_context *context, int input, const void *memory,
+                                      size_t size_bytes, balun_error *err) {
+  BALUN_TRY(check_number("input", input, context->engine->info.n_inputs, err));
+  return bind(context, input, (void *)memory, size_bytes, err);
+}
+
+balun_status balun_context_bind_output(balun_context *context, int output, void *memory,
+                                       size_t size_bytes, balun_error *err) {
+  const balun_engine_info *info = &context->engine->info;
+  BALUN_TRY(check_number("output", output, info->n_outputs, err));
+  return bind(context, info->n_inputs + output, memory, size_bytes, err);
+}
+
+// ---- The queue
+
+balun_status balun_context_run(balun_context *context, balun_error *err) {
+  if (context->resized || context->rebound)
+    BALUN_TRY(update_commands(context, err));
+  return context->backend->run(context->queue, err);
+}
+
+balun_status balun_context_wait(balun_context *context, balun_error *err) {
+  return context->backend->wait ? context->backend->wait(context->queue, err) : BALUN_OK;
+}
+
+bool balun_context_done(balun_context *context) {
+  return !context->backend->done || context->backend->done(context->queue);
+}
+
+balun_status balun_context_copy(balun_context *context, void *to, const void *from,
+                                size_t size_bytes, balun_error *err) {
+  if (!size_bytes)
+    return BALUN_OK;
+  return context->backend->queue_copy(context->queue, to, from, size_bytes, err);
+}
+
+balun_status balun_context_write(balun_context *context, void *memory, const void *host,
+                                 size_t size_bytes, balun_error *err) {
+  return balun_context_copy(context, memory, host, size_bytes, err);
+}
+
+balun_status balun_context_read(balun_context *context, const void *memory, void *host,
+                                size_t size_bytes, balun_error *err) {
+  return balun_context_copy(context, host, memory, size_bytes, err);
+}
+
+void *balun_context_stream(const balun_context *context) {
+  return context->queue->stream;
+}
+
+static balun_status order(balun_context *context, void *first, void *second, balun_error *err) {
+  if (!context->backend->order || first == second)
+    return BALUN_OK;
+  return context->backend->order(context->queue, first, second, err);
+}
+
+balun_status balun_context_wait_for_stream(balun_context *context, void *stream, balun_error *err) {
+  return order(context, stream, context->queue->stream, err);
+}
+
+balun_status balun_context_signal_stream(balun_context *context, void *stream, balun_error *err) {
+  return order(context, context->queue->stream, stream, err);
+}

@@ -1,0 +1,59 @@
+// The inside of an engine. Every one is made from an image, whether that was just compiled, found
+// in the cache or saved, so all three behave alike.
+#ifndef BALUN_ENGINE_ENGINE_H
+#define BALUN_ENGINE_ENGINE_H
+
+#include <stdatomic.h>
+
+#include "balun/engine.h"
+#include "engine/image.h"
+
+// For each axis of a port, its length in terms of the run-time sizes, or NULL where it is static.
+typedef struct balun_port_lengths {
+  const balun_index *of_axis[BALUN_MAX_RANK];
+} balun_port_lengths;
+
+struct balun_engine {
+  atomic_int references; // the user's, and one for each context
+  balun_arena arena;
+  balun_index_pool pool;
+  balun_blob bytes;
+  balun_image image; // points into `bytes`
+  balun_engine_info info;
+
+  // The inputs, then the outputs.
+  int n_ports;
+  balun_port *ports;
+  balun_port_lengths *lengths;
+
+  // On the device, unless it only compiles.
+  int n_loaded;
+  balun_loaded_kernel *kernels;
+  char *constants;
+};
+
+// Takes `bytes`, even if it fails, and calls them `name` in messages. The engine is not usable
+// until balun_engine_prepare has succeeded.
+balun_status balun_engine_decode(balun_blob bytes, const char *name, balun_device *device,
+                                 balun_engine **out, balun_error *err);
+// Describes the ports and loads the kernels. Fails if the image has no code that suits the device.
+balun_status balun_engine_prepare(balun_engine *engine, balun_error *err);
+// Both steps at once.
+balun_status balun_engine_from_image(balun_blob bytes, balun_device *device, balun_engine **out,
+                                     balun_error *err);
+
+// Compiles the kernels of a program that was scheduled from `graph`, a serialized one.
+balun_status balun_engine_build(balun_bytes graph, const balun_program *program,
+                                balun_device *device, balun_engine **out, balun_error *err);
+
+// Reports the fault that was thrown in an arena.
+static inline balun_status balun_pass_on(const balun_arena *arena, balun_error *err) {
+  return balun_fail(err, arena->error.status, "%s", arena->error.message);
+}
+
+// Zeroed memory of the device, with BALUN_SLACK_BYTES more on both sides.
+balun_status balun_padded_allocate(balun_device *device, size_t size_bytes, char **out,
+                                   balun_error *err);
+void balun_padded_free(balun_device *device, char *memory); // NULL is fine
+
+#endif
