@@ -10,7 +10,6 @@ add_library(balun_test_support STATIC ${support_sources})
 target_include_directories(balun_test_support PUBLIC .)
 target_compile_definitions(balun_test_support PUBLIC BALUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(balun_test_support PUBLIC balun_objects PkgConfig::cmocka)
-target_link_options(balun_test_support INTERFACE LINKER:--build-id)
 
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.c)
 foreach(source ${test_sources})
@@ -21,3 +20,10 @@ foreach(source ${test_sources})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900
                        ENVIRONMENT BALUN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
+
+# A program built without the sanitizers cannot link a library built with them.
+if(BALUN_INSTALL AND NOT BALUN_SANITIZE)
+  add_test(NAME install_test
+           COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${CMAKE_COMMAND}
+                   ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples/c ${CMAKE_INSTALL_LIBDIR})
+endif()

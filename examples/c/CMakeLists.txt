@@ -1,0 +1,12 @@
+# A project of its own, built against an installed Balun:
+#   cmake -S examples/c -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
+cmake_minimum_required(VERSION 3.22)
+project(balun_examples LANGUAGES C)
+
+find_package(balun 0.1 REQUIRED)
+
+add_executable(run_saved run_saved.c)
+target_link_libraries(run_saved PRIVATE balun::balun)
+
+add_executable(filter filter.c)
+target_link_libraries(filter PRIVATE balun::static)

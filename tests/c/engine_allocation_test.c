@@ -1,0 +1,81 @@
+// A run allocates nothing, from the first on. This counts the whole process's allocations, so it
+// tests the CPU alone: what a GPU's driver does is not ours to promise.
+#include <errno.h>
+
+#include "support/runtime.h"
+
+static atomic_int n_allocations;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers and glibc chose these names.
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define __SANITIZE_ADDRESS__ 1
+#endif
+#endif
+
+#ifdef __SANITIZE_ADDRESS__
+
+__attribute__((visibility("default"))) void __sanitizer_malloc_hook(const volatile void *memory,
+                                                                    size_t size_bytes) {
+  (void)memory, (void)size_bytes;
+  n_allocations++;
+}
+
+#else
+
+void *__libc_malloc(size_t size_bytes);
+void *__libc_calloc(size_t count, size_t item_bytes);
+void *__libc_realloc(void *memory, size_t size_bytes);
+void *__libc_memalign(size_t alignment, size_t size_bytes);
+
+#pragma GCC visibility push(default)
+
+void *malloc(size_t size_bytes) {
+  n_allocations++;
+  return __libc_malloc(size_bytes);
+}
+
+void *calloc(size_t count, size_t item_bytes) {
+  n_allocations++;
+  return __libc_calloc(count, item_bytes);
+}
+
+void *realloc(void *memory, size_t size_bytes) {
+  n_allocations++;
+  return __libc_realloc(memory, size_bytes);
+}
+
+int posix_memalign(void **out, size_t alignment, size_t size_bytes) {
+  n_allocations++;
+  *out = __libc_memalign(alignment, size_bytes);
+  return *out ? 0 : ENOMEM;
+}
+
+#pragma GCC visibility pop
+#endif
+// NOLINTEND(bugprone-reserved-identifier)
+
+static void a_run_allocates_nothing(void **state) {
+  (void)state;
+  balun_engine *engine = balun_test_parabola_engine(balun_test_open("cpu"));
+  int at_start = n_allocations;
+  balun_test_rig rig = balun_test_rig_create(engine);
+  int when_ready = n_allocations;
+  assert_true(when_ready > at_start); // so the count is real
+
+  for (int i = 0; i < 100; i++) {
+    rig = (balun_test_rig){rig.device, rig.context, .x = rig.y, .y = rig.x};
+    assert_ok(balun_context_bind_input(rig.context, 0, rig.x, BALUN_TEST_BYTES, ERR));
+    assert_ok(balun_context_bind_output(rig.context, 0, rig.y, BALUN_TEST_BYTES, ERR));
+    assert_true(balun_test_parabola_is_right(&rig, BALUN_TEST_BOUND - i, i));
+  }
+  assert_int_equal(n_allocations, when_ready);
+
+  balun_test_rig_destroy(&rig);
+  balun_engine_destroy(engine);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_allocates_nothing)};
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

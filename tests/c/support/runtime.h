@@ -1,0 +1,55 @@
+// What the tests of devices and engines share: assertions on errors, and one small computation,
+// y = (3x + 1)x for up to BALUN_TEST_BOUND floats, as a graph and as three hand-written kernels.
+#ifndef BALUN_TESTS_RUNTIME_H
+#define BALUN_TESTS_RUNTIME_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "engine/engine.h"
+
+enum { BALUN_TEST_BOUND = 8192, BALUN_TEST_BYTES = BALUN_TEST_BOUND * sizeof(float) };
+
+// Calls under the two assertions below put their error here.
+extern _Thread_local balun_error balun_test_error;
+#define ERR (&balun_test_error)
+
+void balun_test_expect(balun_status got, balun_status wanted, const char *words, const char *file,
+                       int line);
+#define assert_ok(call) balun_test_expect(call, BALUN_OK, NULL, __FILE__, __LINE__)
+#define assert_fails(call, status, words) balun_test_expect(call, status, words, __FILE__, __LINE__)
+
+balun_device *balun_test_open(const char *name);
+
+// Runs a group of tests once for each device present, with the device as their state.
+int balun_test_on_every_device(const struct CMUnitTest *tests, size_t count);
+
+balun_graph *balun_test_parabola_graph(void);
+// Each kernel reads what other work-groups of the one before it wrote.
+balun_program balun_test_parabola_program(const balun_target *target);
+// Pairs a program with the graph above, with no scheduler and no cache.
+balun_status balun_test_build(const balun_program *program, balun_device *device,
+                              balun_engine **out);
+balun_engine *balun_test_parabola_engine(balun_device *device);
+
+// A context with memory for its input and its output, both bound.
+typedef struct balun_test_rig {
+  balun_device *device;
+  balun_context *context;
+  void *x, *y;
+} balun_test_rig;
+
+balun_test_rig balun_test_rig_create(balun_engine *engine);
+void balun_test_rig_destroy(const balun_test_rig *rig);
+
+// Whether a run on `length` fresh samples is right and writes nothing past them. It asserts
+// nothing, so any thread or process may call it.
+bool balun_test_parabola_is_right(const balun_test_rig *rig, int length, int seed);
+// The same for one run of an engine, which it then destroys.
+void balun_test_check_and_destroy(balun_engine *engine);
+
+#endif
