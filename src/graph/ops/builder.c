@@ -4,12 +4,6 @@
 // every size is at its own bound.
 #include "graph/ops/builder.h"
 
-#include <string.h>
-
-bool balun_shapes_match(const balun_shape *a, const balun_shape *b) {
-  return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims);
-}
-
 void balun_append_axis(balun_graph *g, const char *op, balun_shape *shape, int64_t extent) {
   balun_check_rank(g, op, shape->rank + 1);
   shape->dims[shape->rank++] = extent;

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "graph/node.h"
+#include "graph/verify.h"
 
 // After a fault a builder only returns, so it reads no variable that the jump may have changed.
 #ifndef __clang__
@@ -55,7 +55,6 @@ unsigned balun_take_axes(balun_graph *g, const char *op, const char *what, const
 
 // ---- Shapes and nodes (builder.c)
 
-bool balun_shapes_match(const balun_shape *a, const balun_shape *b);
 void balun_append_axis(balun_graph *g, const char *op, balun_shape *shape, int64_t extent);
 
 static inline bool balun_is_empty(const balun_shape *shape) {

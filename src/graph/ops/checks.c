@@ -43,11 +43,7 @@ const balun_node *balun_operand(balun_graph *g, const char *op, const balun_tens
   const balun_node *node = x->node;
   if (node->id >= g->nodes.count || g->nodes.items[node->id] != node)
     balun_invalid(g, op, "got a tensor of another graph");
-
-  int loop = g->tracing.loop;
-  while (loop > node->loop)
-    loop = g->loop_parents.items[loop - BALUN_FIRST_LOOP];
-  if (loop != node->loop)
+  if (!balun_loop_is_within(g, g->tracing.loop, node->loop))
     balun_invalid(g, op, "got a tensor from inside a loop's body; only carries leave a loop");
   return node;
 }
