@@ -52,6 +52,10 @@ target_link_libraries(balun_objects PUBLIC ${system_libraries})
 file(GLOB preludes CONFIGURE_DEPENDS src/kernel/prelude/*)
 set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
 
+# The assembler embeds the kernels' preludes, which the compiler's dependency scan cannot see.
+file(GLOB preludes src/kernel/prelude/*)
+set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
+
 add_library(balun_shared SHARED $<TARGET_OBJECTS:balun_objects>)
 add_library(balun_static STATIC $<TARGET_OBJECTS:balun_objects>)
 add_library(balun::balun ALIAS balun_shared)

@@ -16,7 +16,7 @@ static bool is_plain_view(const balun_node *x) {
   return x->op == BALUN_OP_VIEW && x->n_in == 1;
 }
 
-static uint64_t axes_that_matter(const balun_node *x) {
+uint64_t balun_axes_that_matter(const balun_node *x) {
   uint64_t axes = 0;
   if (is_plain_view(x) || x->op == BALUN_OP_INDEX)
     for (int k = 0; k < x->n_map; k++)
@@ -37,7 +37,7 @@ static const balun_node *fold_empty(balun_graph *g, const balun_node *n) {
 static const balun_node *drop_idle_axes(balun_graph *g, const balun_node *n) {
   uint64_t busy = 0;
   for (int i = 0; i < n->n_in; i++)
-    busy |= axes_that_matter(n->in[i]);
+    busy |= balun_axes_that_matter(n->in[i]);
   if (__builtin_popcountll(busy) == n->shape.rank)
     return NULL;
 

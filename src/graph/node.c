@@ -115,22 +115,26 @@ const balun_node *balun_node_reduce(balun_graph *g, balun_op combiner, const bal
   if (balun_node_elements(x) == 0)
     return balun_node_fill(g, x->dtype, &shape, balun_element_identity(combiner, x->dtype));
 
-  // Axes of length 1 combine nothing.
-  const balun_index *map[BALUN_MAX_RANK];
-  balun_shape squeezed = shape;
-  balun_axis_variables(g, &shape, map);
-  for (int k = shape.rank; k < x->shape.rank; k++) {
-    map[k] = balun_index_variable(&g->pool, squeezed.rank, x->shape.dims[k]);
-    if (x->shape.dims[k] > 1)
-      squeezed.dims[squeezed.rank++] = x->shape.dims[k];
+  // Sums that only repeat each other are done once, and axes of length 1 combine nothing.
+  uint64_t busy = balun_axes_that_matter(x);
+  const balun_index *into_terms[BALUN_MAX_RANK], *into_sums[BALUN_MAX_RANK];
+  balun_shape terms = {0}, sums = {0};
+  for (int k = 0; k < x->shape.rank; k++) {
+    int64_t extent = k >= shape.rank || busy >> k & 1 ? x->shape.dims[k] : 1;
+    into_terms[k] = balun_index_variable(&g->pool, terms.rank, extent);
+    if (extent > 1)
+      terms.dims[terms.rank++] = extent;
+    if (extent > 1 && k < shape.rank) {
+      into_sums[sums.rank] = balun_index_variable(&g->pool, k, extent);
+      sums = terms;
+    }
   }
-  x = balun_node_view(g, x, &squeezed, map);
-  if (squeezed.rank == shape.rank)
-    return x;
-
-  const balun_node *wide = balun_node_convert(g, x, balun_dtype_computed(x->dtype));
-  wide = apply(g, BALUN_OP_REDUCE, wide, &shape, squeezed.rank - shape.rank, (int)combiner);
-  return balun_node_convert(g, wide, x->dtype);
+  const balun_node *total = balun_node_view(g, x, &terms, into_terms);
+  if (terms.rank > sums.rank) {
+    total = balun_node_convert(g, total, balun_dtype_computed(x->dtype));
+    total = apply(g, BALUN_OP_REDUCE, total, &sums, terms.rank - sums.rank, (int)combiner);
+  }
+  return balun_node_view(g, balun_node_convert(g, total, x->dtype), &shape, into_sums);
 }
 
 const balun_node *balun_node_cumulative(balun_graph *g, balun_op combiner, const balun_node *x) {

@@ -79,6 +79,9 @@ static inline int64_t balun_node_elements(const balun_node *x) {
 // Fills position[k] with variable k, over the extent of axis k.
 void balun_axis_variables(balun_graph *g, const balun_shape *shape, const balun_index **position);
 
+// A bit for each axis that x may change along.
+uint64_t balun_axes_that_matter(const balun_node *x);
+
 // Interns a node exactly as described. It copies `in`, `map` and `data`.
 const balun_node *balun_node_intern(balun_graph *g, const balun_node *model);
 

@@ -95,6 +95,7 @@ struct balun_block {
   int depth;
   const balun_index *counter, *start, *limit;
   int64_t stride;
+  bool is_endless; // then only BALUN_CONTINUE ends it
   const char *comment;
   balun_instr *loop;
   balun_instrs effects, carried;

@@ -300,7 +300,9 @@ static void print_loop(printer *p, const balun_block *loop) {
   if (!once && (is_vector_target(p) || !loop->carried.count))
     SAY(p, "%s\n", p->dialect->rolled);
   start_line(p);
-  if (once)
+  if (loop->is_endless)
+    SAY(p, "for (;;) {\n");
+  else if (once)
     SAY(p, "if (%s < %s) {\n%*sconst index %s = %s;\n", start, limit,
         2 * (p->dialect->depth + loop->depth), "", counter, start);
   else

@@ -1,0 +1,198 @@
+// Reads and writes elements of arrays, in device memory or in a work-group's local memory.
+#include "base/numbers.h"
+#include "schedule/lower.h"
+
+balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **layouts,
+                                    balun_arena *arena, int lanes) {
+  balun_plan *plan = f->plan;
+  balun_lowering l = {plan, f, .layouts = layouts};
+  l.k = balun_kernel_create(arena, &plan->g->pool, &plan->target, f->groups, lanes);
+  l.k->n_sizes = plan->g->sizes.count;
+  l.steps = BALUN_NEW(arena, const balun_index *, BALUN_FIRST_LOOP + plan->g->loop_parents.count);
+  l.parities =
+      BALUN_NEW(arena, const balun_index *, BALUN_FIRST_LOOP + plan->g->loop_parents.count);
+
+  const balun_index *rest = l.k->group;
+  for (int d = f->tiled->digits.count - 1; d >= 0; d--) {
+    int64_t extent = f->tiled->digits.digits[d].extent, size = f->tile.extents[d];
+    int64_t tiles = balun_ceil_div(extent, size), granule = balun_tile_granule(extent, size);
+    l.origins[d] = balun_index_min(balun_index_scale(balun_index_mod(rest, tiles), size / granule),
+                                   balun_index_constant(l.k->pool, (extent - size) / granule));
+    rest = balun_index_div(rest, tiles);
+  }
+  return l;
+}
+
+const balun_index *balun_box_start(const balun_lowering *l, balun_span span) {
+  return balun_index_substitute(span.start, l->origins);
+}
+
+int balun_region_number(const balun_footprint *f, const balun_array *array) {
+  for (int i = 0; i < f->regions.count; i++)
+    if (f->regions.items[i]->array == array)
+      return i;
+  return -1;
+}
+
+// The constants are one argument, and so is all scratch memory.
+static int argument_for(balun_lowering *l, balun_argument memory) {
+  if (memory.kind == BALUN_MEMORY_CONSTANT || memory.kind == BALUN_MEMORY_SCRATCH)
+    memory.at = 0;
+  for (int i = 0; i < l->arguments.count; i++)
+    if (l->arguments.items[i].kind == memory.kind && l->arguments.items[i].at == memory.at)
+      return i;
+  BALUN_PUSH(l->k->arena, l->arguments, memory);
+  return l->k->n_arguments++;
+}
+
+// Where an element's parts are.
+typedef struct {
+  const balun_buffer *buffer;
+  const balun_index *index;
+  int64_t imaginary;
+  const balun_index *inside; // whether the element is one that the buffer holds
+} place;
+
+static void **buffer_slot(balun_lowering *l, const balun_array *array, bool local) {
+  int key = 2 * array->id + local;
+  return balun_table_slot(l->k->arena, &l->buffers, &key, sizeof key);
+}
+
+static balun_buffer *new_device_buffer(balun_lowering *l, balun_array *array,
+                                       const balun_index *size) {
+  static const char *const names[] = {"input", "output", "constant", "scratch"};
+  if (array->kind == BALUN_ARRAY_CONSTANT)
+    balun_place_constant(l->plan, array);
+  balun_memory_kind kind = array->memory.kind;
+  bool is_port = kind == BALUN_MEMORY_INPUT || kind == BALUN_MEMORY_OUTPUT;
+  const balun_region *region = balun_region_of(l->footprint, array);
+  return balun_kernel_buffer(
+      l->k, (balun_buffer){
+                .name = balun_format(l->k->arena, "%s%d", names[kind],
+                                     is_port ? (int)array->memory.at : array->id),
+                .dtype = balun_stored_dtype(array->node->dtype),
+                .argument = argument_for(l, array->memory),
+                .offset_bytes = is_port ? 0 : array->memory.at,
+                .size = size,
+                .is_stable = kind == BALUN_MEMORY_INPUT || kind == BALUN_MEMORY_CONSTANT,
+                .is_written = region && region->is_result,
+                .has_slack = !is_port && !l->plan->target.lanes_are_threads,
+            });
+}
+
+static place place_in_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
+  const balun_shape *shape = &array->node->shape;
+  balun_index_pool *pool = l->k->pool;
+  bool is_complex = balun_dtype_is(array->node->dtype, BALUN_COMPLEXES);
+  int64_t plane = balun_plane_elements(l->plan, array);
+  place p = {.index = balun_index_constant(pool, 0), .imaginary = plane ? plane : 1};
+  p.inside = balun_index_constant(pool, 1);
+
+  const balun_index *stride = balun_index_constant(pool, is_complex && !plane ? 2 : 1);
+  for (int k = shape->rank - 1; k >= 0; k--) {
+    const balun_index *length = array->lengths ? array->lengths[k] : NULL;
+    if (shape->dims[k] > 1)
+      p.index = balun_index_add(p.index, balun_index_mul(at[k], stride));
+    if (length)
+      p.inside = balun_index_mul(p.inside, balun_index_less(at[k], length));
+    else if (array->kind == BALUN_ARRAY_STACK)
+      p.inside = balun_index_mul(p.inside, balun_index_within(at[k], shape->dims[k]));
+    stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
+  }
+
+  void **buffer = buffer_slot(l, array, false);
+  if (!*buffer)
+    *buffer = new_device_buffer(l, array, balun_index_shift(stride, plane));
+  p.buffer = *buffer;
+  return p;
+}
+
+static balun_buffer *new_local_buffer(balun_lowering *l, const balun_array *array,
+                                      const balun_layout *layout) {
+  balun_argument scratch = {BALUN_MEMORY_SCRATCH, 0};
+  int64_t copies = layout->is_spilled ? l->k->groups : 1;
+  return balun_kernel_buffer(l->k,
+                             (balun_buffer){
+                                 .name = balun_format(l->k->arena, "local%d", array->id),
+                                 .dtype = balun_stored_dtype(array->node->dtype),
+                                 .argument = layout->is_spilled ? argument_for(l, scratch) : -1,
+                                 .offset_bytes = layout->offset_bytes,
+                                 .size = balun_index_constant(l->k->pool, copies * layout->size),
+                                 .is_written = true,
+                                 .has_slack = !l->plan->target.lanes_are_threads,
+                             });
+}
+
+static place place_in_local(balun_lowering *l, int number, const balun_index *const *at,
+                            bool writing) {
+  const balun_region *region = l->footprint->regions.items[number];
+  const balun_array *array = region->array;
+  const balun_index *digits[BALUN_MAX_RANK];
+  balun_split_position(&array->digits, at, digits);
+  for (int d = 0; d < array->digits.count; d++)
+    digits[d] = balun_index_sub(digits[d], balun_box_start(l, region->box[d]));
+
+  const balun_layout *layout = balun_layout_for(l, number, digits, writing);
+  place p = {.index = balun_index_scale(l->k->group, layout->is_spilled ? layout->size : 0),
+             .imaginary = layout->imaginary,
+             .inside = balun_index_constant(l->k->pool, 1)};
+  for (int i = array->digits.count - 1; i >= 0; i--) {
+    int d = layout->order[i];
+    if (region->box[d].extent > 1) {
+      const balun_index *row = balun_index_mod(digits[d], layout->phases[d]);
+      const balun_index *column = balun_index_div(digits[d], layout->phases[d]);
+      p.index = balun_index_add_scaled(p.index, column, layout->strides[d]);
+      p.index = balun_index_add_scaled(p.index, row, layout->phase_strides[d]);
+    }
+    if (writing && array->kind != BALUN_ARRAY_STAGE && !l->task->is_copy)
+      p.inside = balun_index_mul(p.inside, balun_index_within(digits[d], region->box[d].extent));
+  }
+
+  // A step reads one copy of a carry and writes the other. The start goes to copy 0.
+  if (array->kind == BALUN_ARRAY_CARRY && (!writing || l->task->visit.stage->loop == array->loop)) {
+    p.index = balun_index_add_scaled(p.index, l->parities[array->loop],
+                                     writing ? -layout->copy : layout->copy);
+    p.index = balun_index_shift(p.index, writing ? layout->copy : 0);
+  }
+
+  void **buffer = buffer_slot(l, array, true);
+  if (!*buffer)
+    *buffer = new_local_buffer(l, array, layout);
+  p.buffer = *buffer;
+  return p;
+}
+
+static balun_value load(balun_lowering *l, balun_dtype dtype, place p) {
+  balun_value x = {balun_from_stored(l->k, dtype, balun_load(l->k, p.buffer, p.index)), NULL};
+  if (balun_dtype_is(dtype, BALUN_COMPLEXES))
+    x.im = balun_load(l->k, p.buffer, balun_index_shift(p.index, p.imaginary));
+  return x;
+}
+
+balun_value balun_read_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
+  return load(l, array->node->dtype, place_in_device(l, array, at));
+}
+
+balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_index *const *at) {
+  int number = balun_region_number(l->footprint, array);
+  if (number >= 0 && l->layouts[number]->in_use)
+    return load(l, array->node->dtype, place_in_local(l, number, at, false));
+
+  // An array that the footprint does not know is only ever read outside its bounds.
+  if (number < 0 && array->unit)
+    return balun_value_literal(l->k, array->node->dtype, (balun_element){0});
+  return balun_read_device(l, array, at);
+}
+
+void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
+                       balun_value value, const balun_index *guard) {
+  int number = balun_region_number(l->footprint, array);
+  place p = l->layouts[number]->in_use ? place_in_local(l, number, at, true)
+                                       : place_in_device(l, array, at);
+  balun_dtype dtype = array->node->dtype;
+  guard = balun_index_mul(guard, p.inside);
+  balun_store(l->k, p.buffer, p.index, balun_to_stored(l->k, dtype, value.re), guard);
+  if (balun_dtype_is(dtype, BALUN_COMPLEXES))
+    balun_store(l->k, p.buffer, balun_index_shift(p.index, p.imaginary),
+                balun_imaginary(l->k, value), guard);
+}

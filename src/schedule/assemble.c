@@ -1,0 +1,233 @@
+// Puts one kernel together: its tasks in order, their mappings, its local memory, its barriers.
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "schedule/assembly.h"
+
+static void add_step(balun_assembly *a, balun_step_kind kind, const balun_stage *loop) {
+  BALUN_PUSH(a->arena, a->steps, (balun_step){kind, .loop = loop});
+}
+
+static void add_task(balun_assembly *a, balun_task task) {
+  BALUN_PUSH(a->arena, a->steps, (balun_step){BALUN_STEP_TASK, .task = task});
+}
+
+static void add_copies(balun_assembly *a) {
+  const balun_footprint *f = a->footprint;
+  for (int i = 0; i < f->regions.count; i++) {
+    const balun_region *region = f->regions.items[i];
+    a->layouts[i] = BALUN_NEW(a->arena, balun_layout, 1);
+    a->layouts[i]->in_use = region->is_local || balun_is_worth_copying(f, region);
+    if (region->is_local || !a->layouts[i]->in_use)
+      continue;
+    balun_stage *copy = BALUN_NEW(a->arena, balun_stage, 1);
+    *copy =
+        (balun_stage){region->array->node, .array = region->array, .digits = region->array->digits};
+    balun_task task = {{copy, .runs = 1}, .is_copy = true};
+    for (int d = 0; d < copy->digits.count; d++)
+      task.visit.box[d] = region->box[d];
+    add_task(a, task);
+  }
+}
+
+static void add_unit(balun_assembly *a, const balun_stage *unit) {
+  if (unit->node->op != BALUN_OP_LOOP) {
+    BALUN_EACH (visit, a->footprint->visits)
+      if (visit->stage == unit)
+        add_task(a, (balun_task){.visit = *visit});
+    return;
+  }
+  bool needed = false;
+  BALUN_EACH (result, unit->results)
+    needed = needed || balun_region_of(a->footprint, *result);
+  if (!needed)
+    return;
+
+  BALUN_EACH (part, unit->before)
+    add_unit(a, *part);
+  add_step(a, BALUN_STEP_BEGIN, unit);
+  for (int i = 0; i < unit->body.count; i++) {
+    add_unit(a, unit->body.items[i]);
+    if (i + 1 == unit->n_testing)
+      add_step(a, BALUN_STEP_TEST, unit);
+  }
+  add_step(a, BALUN_STEP_END, unit);
+  BALUN_EACH (part, unit->after)
+    add_unit(a, *part);
+}
+
+// Readers go first, since they choose the layouts.
+static void choose_mappings(balun_assembly *a) {
+  int64_t busiest = 1;
+  for (int i = a->steps.count - 1; i >= 0; i--) {
+    balun_task *task = &a->steps.items[i].task;
+    if (a->steps.items[i].kind != BALUN_STEP_TASK)
+      continue;
+    balun_choose_mapping(a->footprint, a->layouts, a->lanes, task);
+    busiest = balun_max(busiest, balun_task_lanes(task));
+  }
+  const balun_target *target = &a->footprint->plan->target;
+  if (target->lanes_are_threads)
+    a->lanes = (int)balun_min(a->lanes, balun_round_up(busiest, target->subgroup_lanes));
+}
+
+// Work-groups that lie past the run-time lengths of the result have nothing to do.
+static void leave_if_unneeded(balun_lowering *l) {
+  const balun_footprint *f = l->footprint;
+  const balun_array *array = f->tiled;
+  if (!array->lengths || f->units.items[0]->results.count > 1)
+    return;
+  const balun_index *starts[BALUN_MAX_RANK], *first[BALUN_MAX_RANK];
+  for (int d = 0; d < array->digits.count; d++)
+    starts[d] = balun_box_start(l, balun_region_of(f, array)->box[d]);
+  balun_join_position(l->k->pool, &array->digits, array->node->shape.rank, starts, first);
+
+  for (int k = 0; k < array->node->shape.rank; k++)
+    if (array->lengths[k]) {
+      const balun_index *needed = balun_index_less(first[k], array->lengths[k]);
+      balun_emit(l->k, &(balun_instr){BALUN_CONTINUE, .n_in = 1,
+                                      .in = {balun_position(l->k, BALUN_BOOL, needed)}});
+    }
+}
+
+// ---- Emitting the steps
+
+typedef struct {
+  balun_assembly *a;
+  balun_lowering l;
+  bool *read, *written; // by region, since the last barrier
+  bool is_dirty;
+} emitter;
+
+static void barrier(emitter *e) {
+  if (e->is_dirty && e->l.k->target->lanes_are_threads)
+    balun_emit(e->l.k, &(balun_instr){.kind = BALUN_BARRIER});
+  for (int i = 0; i < e->a->footprint->regions.count; i++)
+    e->read[i] = e->written[i] = false;
+  e->is_dirty = false;
+}
+
+static void note_read(emitter *e, const balun_array *array, bool is_final) {
+  int region = balun_region_number(e->a->footprint, array);
+  bool other_copy = array->kind == BALUN_ARRAY_CARRY;
+  if (!is_final && e->written[region] && !other_copy)
+    barrier(e);
+  e->read[region] |= is_final;
+}
+
+static void emit_task(emitter *e, const balun_task *task) {
+  const balun_stage *stage = task->visit.stage;
+  int own = balun_region_number(e->a->footprint, stage->array);
+  BALUN_EACH (read, stage->reads)
+    note_read(e, read->array, false);
+  for (int other = 0; other < e->a->footprint->regions.count; other++)
+    if (other != own && (e->read[other] || e->written[other]) &&
+        balun_share_memory(e->a, own, other))
+      barrier(e);
+
+  BALUN_EACH (read, stage->reads)
+    note_read(e, read->array, true);
+  e->written[own] = e->is_dirty = true;
+  balun_emit_task(&e->l, task);
+}
+
+// A loop with a condition counts its steps in a carried value, to know which copy is the last.
+static void begin_loop(emitter *e, const balun_stage *unit) {
+  balun_kernel *k = e->l.k;
+  int loop = unit->node->attr.loop, steps = unit->node->attr.steps;
+  barrier(e);
+  balun_block *block = k->fence = balun_open(k, steps < 0 ? 2 : steps);
+  e->l.steps[loop] = block->counter;
+  e->l.parities[loop] = balun_index_mod(block->counter, 2);
+  if (steps >= 0)
+    return;
+
+  block->is_endless = true;
+  balun_instr *parity = balun_carried(k, block, balun_number(k, BALUN_I32, 0));
+  parity->varying = false;
+  parity->next = balun_compute(k, BALUN_OP_XOR, parity, balun_number(k, BALUN_I32, 1));
+  e->l.parities[loop] = balun_bind(k, parity, 2);
+}
+
+static void test_condition(emitter *e, const balun_stage *unit) {
+  barrier(e);
+  balun_instr *condition = balun_read_array(&e->l, unit->condition, NULL).re;
+  balun_emit(e->l.k, &(balun_instr){BALUN_CONTINUE, .n_in = 1, .in = {condition}});
+  e->read[balun_region_number(e->a->footprint, unit->condition)] = e->is_dirty = true;
+}
+
+static void end_loop(emitter *e, const balun_stage *unit) {
+  balun_kernel *k = e->l.k;
+  const balun_block *block = k->current;
+  int loop = unit->node->attr.loop;
+  barrier(e);
+  balun_close(k);
+  k->fence = k->current;
+  e->l.parities[loop] = balun_index_constant(k->pool, unit->node->attr.steps % 2);
+  if (!block->is_endless)
+    return;
+  e->l.parities[loop] = balun_bind(k, balun_result(k, block->carried.items[0]), 2);
+  e->is_dirty = true;
+  barrier(e);
+}
+
+static balun_lowering emit_steps(balun_assembly *a) {
+  const balun_footprint *f = a->footprint;
+  emitter e = {a, .l = balun_start_lowering(f, a->layouts, a->arena, a->lanes)};
+  e.read = BALUN_NEW(a->arena, bool, f->regions.count);
+  e.written = BALUN_NEW(a->arena, bool, f->regions.count);
+  if (f->plan->target.lanes_are_threads)
+    balun_emit(e.l.k, &(balun_instr){.kind = BALUN_AWAIT});
+  leave_if_unneeded(&e.l);
+
+  BALUN_EACH (step, a->steps) {
+    if (step->kind == BALUN_STEP_TASK)
+      emit_task(&e, &step->task);
+    else if (step->kind == BALUN_STEP_BEGIN)
+      begin_loop(&e, step->loop);
+    else if (step->kind == BALUN_STEP_TEST)
+      test_condition(&e, step->loop);
+    else
+      end_loop(&e, step->loop);
+  }
+  return e.l;
+}
+
+// Registers are free for prefetching when each core gets so few work-groups that they all fit.
+static int spare_registers(balun_kernel *k) {
+  int64_t lanes_on_core = balun_ceil_div(k->groups, k->target->cores) * k->lanes;
+  int64_t each = balun_min(k->target->registers, 65536 / lanes_on_core);
+  return (int)balun_max(0, balun_min(each - 24 - balun_kernel_cycles(k).registers, 128));
+}
+
+balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
+  balun_assembly a = {balun_arena_child(plan->arena), f, .lanes = balun_estimate_kernel(f).lanes};
+  a.layouts = BALUN_NEW(a.arena, balun_layout *, f->regions.count);
+  add_copies(&a);
+  for (int i = f->units.count - 1; i >= 0; i--)
+    add_unit(&a, f->units.items[i]);
+  choose_mappings(&a);
+  int64_t local_bytes = balun_allocate_local(&a);
+
+  balun_lowering l = emit_steps(&a);
+  l.k->name = balun_format(plan->arena, "balun_kernel_%d", number);
+  balun_kernel_finish(l.k);
+  if (plan->target.lanes_are_threads)
+    balun_kernel_prefetch(l.k, spare_registers(l.k));
+
+  balun_launch launch = {
+      .name = l.k->name,
+      .source = balun_format(plan->arena, "%s", balun_kernel_print(l.k)),
+      .explanation = balun_format(plan->arena, "%s", balun_explain(&a)),
+      .groups = f->groups,
+      .lanes = a.lanes,
+      .local_bytes = local_bytes,
+      .n_arguments = l.arguments.count,
+      .arguments = balun_duplicate(plan->arena, l.arguments.items,
+                                   l.arguments.count * sizeof(balun_argument)),
+      .estimated_us = f->estimated_us,
+  };
+  balun_arena_release(a.arena);
+  return launch;
+}

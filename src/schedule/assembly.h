@@ -1,0 +1,31 @@
+// One kernel while it is being put together.
+#ifndef BALUN_SCHEDULE_ASSEMBLY_H
+#define BALUN_SCHEDULE_ASSEMBLY_H
+
+#include "schedule/lower.h"
+
+typedef enum { BALUN_STEP_TASK, BALUN_STEP_BEGIN, BALUN_STEP_TEST, BALUN_STEP_END } balun_step_kind;
+
+// A task, or the beginning, the test or the end of a loop.
+typedef struct balun_step {
+  balun_step_kind kind;
+  balun_task task;
+  const balun_stage *loop;
+} balun_step;
+
+typedef struct balun_assembly {
+  balun_arena *arena;
+  const balun_footprint *footprint;
+  int lanes;
+  balun_layout **layouts; // by region
+  BALUN_LIST(balun_step) steps;
+} balun_assembly;
+
+// Gives every local region its offset, and returns the bytes that a work-group needs.
+int64_t balun_allocate_local(balun_assembly *a);
+bool balun_share_memory(const balun_assembly *a, int region, int other);
+
+// What went into the kernel and why, as lines of text.
+const char *balun_explain(const balun_assembly *a);
+
+#endif

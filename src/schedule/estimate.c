@@ -1,0 +1,204 @@
+// How long a kernel takes, from its footprint alone. Grouping asks this thousands of times, so it
+// builds no code: it adds up each stage's instructions and barriers, and the bytes that the
+// work-group moves, and then plays the work-groups out over the cores.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "schedule/plan.h"
+
+enum {
+  LANE_OVERHEAD = 10,  // instructions of addressing for each lane of a stage
+  BARRIER_CYCLES = 70, // with the trip through local memory
+  MEMORY_CYCLES = 450, // until a load from the far cache arrives
+  LEAF_INSTRUCTIONS = 20000,
+  TYPICAL_REGISTERS = 64,
+};
+
+// One stage in one work-group.
+typedef struct {
+  double lanes, instructions; // for each lane
+  double sharers;             // lanes that could share one of its sums
+  double runs;
+} effort;
+
+static effort effort_of(const balun_stage *stage, const balun_span *box, double runs) {
+  double elements = (double)balun_digits_elements(&stage->digits, UINT32_MAX);
+  double copies = (double)balun_digits_elements(&stage->digits, stage->unrolled);
+  double lanes = (double)balun_box_elements(box, stage->digits.count) / copies;
+
+  // Where lanes are plenty, each takes several sums and they share their loads.
+  double sharing = stage->longest_sum && lanes >= 512 ? 0.35 : 1, work = stage->work;
+  BALUN_EACH (read, stage->reads) {
+    bool repeated = read->loads > 2 * (double)balun_node_elements(read->array->node);
+    work += read->loads * balun_load_cost(read->array->node->dtype) * (repeated ? sharing : 1);
+  }
+  double each = (work / elements + balun_load_cost(stage->node->dtype)) * copies;
+  return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs};
+}
+
+static bool is_leaf(const balun_array *array) {
+  if (array->kind != BALUN_ARRAY_STAGE || array->is_output || array->unit->array != array)
+    return false;
+  BALUN_EACH (read, array->unit->reads)
+    if (read->array->unit)
+      return false;
+  return true;
+}
+
+bool balun_is_cheap_leaf(const balun_footprint *f, const balun_region *region) {
+  if (region->is_local || region->is_result || !is_leaf(region->array))
+    return false;
+  const balun_stage *stage = region->array->unit;
+  for (int d = 0; d < stage->digits.count; d++)
+    if (stage->unrolled >> d & 1 && region->box[d].extent < stage->digits.digits[d].extent)
+      return false;
+  effort e = effort_of(stage, region->box, 1);
+  double rounds = ceil((double)f->groups / f->plan->target.cores);
+  double boxes = (double)balun_node_elements(stage->node) /
+                 (double)balun_box_elements(region->box, stage->digits.count);
+  double wasted = rounds - boxes / f->plan->target.cores;
+  return e.lanes * e.instructions * wasted < LEAF_INSTRUCTIONS &&
+         balun_region_bytes(region) < f->plan->target.local_bytes / 8;
+}
+
+bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region) {
+  const balun_array *array = region->array;
+  const balun_target *target = &f->plan->target;
+  if (region->is_local || region->is_result || array->kind == BALUN_ARRAY_CONSTANT ||
+      balun_region_bytes(region) > target->local_bytes / 3)
+    return false;
+  int64_t elements = balun_box_elements(region->box, array->digits.count);
+  bool needs_unpacking = !target->lanes_are_threads && (array->is_output || !array->unit) &&
+                         balun_dtype_is(array->node->dtype, BALUN_COMPLEXES);
+  return elements >= target->subgroup_lanes &&
+         region->loads >= (needs_unpacking ? 3 : 7) * (double)elements;
+}
+
+// Memory moves in whole lines, and a CPU's prefetcher needs a few to find each new row.
+static double bytes_moved(const balun_target *target, const balun_region *region) {
+  const balun_digits *digits = &region->array->digits;
+  double item = (double)balun_dtype_size(region->array->node->dtype), row = item;
+  int d = digits->count;
+  while (d > 0) {
+    row *= (double)region->box[--d].extent;
+    if (region->box[d].extent < digits->digits[d].extent)
+      break;
+  }
+  double rows = (double)balun_box_elements(region->box, d);
+  double line = target->lanes_are_threads ? 32 : 64;
+  double bytes = rows * (ceil(row / line) * line + (target->lanes_are_threads ? 12 : 96));
+  if (region->is_result)
+    return bytes;
+
+  // A sparse reader touches less than its box, and one that overflows the cache reads it again.
+  double reuse = bytes > (double)target->local_bytes ? 8 * target->subgroup_lanes : INFINITY;
+  return fmax(fmin(bytes, region->loads * line), region->loads * item / reuse);
+}
+
+typedef struct {
+  BALUN_LIST(effort) efforts;
+  double group_bytes, device_bytes; // moved by one work-group; of the arrays that they come from
+  double local_bytes, local_traffic;
+} totals;
+
+static totals add_up(const balun_footprint *f) {
+  totals t = {0};
+  int n_visits = f->visits.count;
+  double *live = BALUN_NEW(f->arena, double, n_visits + 1);
+  BALUN_EACH (visit, f->visits)
+    BALUN_PUSH(f->arena, t.efforts, effort_of(visit->stage, visit->box, visit->runs));
+
+  BALUN_EACH (item, f->regions) {
+    const balun_region *region = *item;
+    double bytes = (double)balun_region_bytes(region);
+    bool leaf = balun_is_cheap_leaf(f, region), copied = !leaf && balun_is_worth_copying(f, region);
+    if (leaf)
+      BALUN_PUSH(f->arena, t.efforts, effort_of(region->array->unit, region->box, 1));
+    if (copied)
+      BALUN_PUSH(f->arena, t.efforts, (effort){bytes / 8, 4, 1, 1});
+    if (region->is_local || leaf || copied) {
+      for (int at = region->last; at <= (region->is_local ? region->first : n_visits - 1); at++)
+        live[at] += bytes;
+      t.local_traffic += 2 * bytes;
+    }
+    if (!region->is_local) {
+      double moved = bytes_moved(&f->plan->target, region);
+      double whole = (double)balun_node_elements(region->array->node) *
+                     (double)balun_dtype_size(region->array->node->dtype);
+      t.group_bytes += moved;
+      t.device_bytes += fmin(whole, moved * (double)f->groups);
+    }
+  }
+  for (int at = 0; at < n_visits; at++)
+    t.local_bytes = fmax(t.local_bytes, live[at]);
+  return t;
+}
+
+// The longer of two things that mostly overlap.
+static double overlapped(double a, double b) {
+  return fmax(a, b) + 0.25 * fmin(a, b);
+}
+
+static double thread_cycles(const balun_footprint *f, const totals *t, int lanes) {
+  const balun_target *target = &f->plan->target;
+  double busy = 20 + lanes / 8.0, elapsed = MEMORY_CYCLES;
+  BALUN_EACH (e, t->efforts) {
+    double sharers = fmax(1, fmin(e->sharers, lanes / e->lanes));
+    double each = e->instructions / sharers + LANE_OVERHEAD + 16 * log2(sharers);
+    double active = e->lanes * sharers;
+    double issue = ceil(active / target->subgroup_lanes) * each / target->issue_rate + lanes / 64.0;
+    busy += e->runs * issue;
+    elapsed += e->runs * (fmax(issue, 1.5 * each * ceil(active / lanes)) + BARRIER_CYCLES);
+  }
+  double memory = t->group_bytes / target->core_bytes_per_cycle;
+  double in_flight = t->group_bytes / (64.0 * lanes); // round trips, at 64 bytes a lane
+  elapsed += fmax(memory, (in_flight - 1) * MEMORY_CYCLES);
+
+  double by_memory = floor((double)target->local_bytes / (t->local_bytes + 1024));
+  double by_lanes = floor(fmin(target->resident_lanes, 65536.0 / TYPICAL_REGISTERS) / lanes);
+  double resident = fmax(1, fmin(fmin(by_memory, by_lanes), 32));
+  double rounds = ceil((double)f->groups / target->cores);
+  return overlapped(rounds * overlapped(busy, memory), ceil(rounds / resident) * elapsed);
+}
+
+static double vector_cycles(const balun_footprint *f, const totals *t) {
+  const balun_target *target = &f->plan->target;
+  double width = target->subgroup_lanes, busy = 30;
+  BALUN_EACH (e, t->efforts) {
+    double vectors = ceil(e->lanes / width), each = e->instructions + 2;
+    double across = vectors * each * (vectors < 4 && e->sharers > 1 ? 2 : 1);
+    double along = e->lanes * (each / fmin(width, 4 * e->sharers) + 12);
+    busy += e->runs * ((e->sharers > 1 ? fmin(across, along) : across) / target->issue_rate + 12);
+  }
+  double outside_near_cache = 1 - fmin(1, (double)target->near_cache_bytes / (t->local_bytes + 1));
+  busy += outside_near_cache * t->local_traffic / 64;
+
+  // The last work-group finishes alone.
+  double rounds = ceil((double)f->groups / target->cores) + (f->groups > 1 ? 0.25 : 0);
+  return rounds * (busy + t->group_bytes / target->core_bytes_per_cycle);
+}
+
+balun_estimate balun_estimate_kernel(const balun_footprint *f) {
+  const balun_target *target = &f->plan->target;
+  totals t = add_up(f);
+  balun_estimate best = {.lanes = target->subgroup_lanes};
+  double cycles = INFINITY;
+  if (!target->lanes_are_threads)
+    cycles = vector_cycles(f, &t);
+  for (int lanes = 32; target->lanes_are_threads && lanes <= 512; lanes *= 2) {
+    double with_these = thread_cycles(f, &t, lanes);
+    if (with_these < 0.98 * cycles) {
+      cycles = with_these;
+      best.lanes = lanes;
+    }
+  }
+  best.us = cycles / (1000 * target->clock_ghz);
+  if (t.device_bytes > (double)target->far_cache_bytes / 2)
+    best.us = overlapped(best.us, t.device_bytes / (1000 * target->memory_gb_s));
+
+  // What does not fit goes to device memory. The slope leads the search towards tiles that do.
+  double fullness = t.local_bytes / (0.85 * (double)target->local_bytes);
+  best.fits = fullness <= 1;
+  best.us = best.us * (best.fits ? 1 : 3 + log2(fullness)) + target->launch_us;
+  return best;
+}

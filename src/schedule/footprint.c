@@ -1,0 +1,241 @@
+// Pushes a tile of a kernel's result backwards, as boxes, through the stages that the kernel holds.
+//
+// Readers of one array take the hull of their boxes. That hull is the halo, whether it came from a
+// window or from slices. In a loop, the carries' boxes grow until the body needs no more than they
+// hold, so the axes that stay partial are the ones that the loop treats independently.
+#include <string.h>
+
+#include "base/numbers.h"
+#include "schedule/plan.h"
+
+enum { FIRST_MOVING_VARIABLE = BALUN_MAX_RANK, ROUNDS_BEFORE_WIDENING = 3 };
+
+static const uint64_t moving = UINT64_MAX << FIRST_MOVING_VARIABLE;
+
+static balun_index_pool *pool_of(const balun_footprint *f) {
+  return &f->plan->g->pool;
+}
+
+static balun_span whole(const balun_footprint *f, int64_t extent) {
+  return (balun_span){balun_index_constant(pool_of(f), 0), extent};
+}
+
+// What lies outside a tensor need not be computed, but a box that moves keeps one size.
+static balun_span clip(const balun_footprint *f, balun_span span, int64_t extent) {
+  if (balun_index_is_constant(span.start)) {
+    int64_t low = balun_min(balun_max(span.start->constant, 0), extent - 1);
+    int64_t end = balun_max(balun_min(span.start->constant + span.extent, extent), low + 1);
+    return (balun_span){balun_index_constant(pool_of(f), low), end - low};
+  }
+  return span.extent >= extent ? whole(f, extent) : span;
+}
+
+int64_t balun_box_elements(const balun_span *box, int count) {
+  int64_t elements = 1;
+  for (int d = 0; d < count; d++)
+    elements *= box[d].extent;
+  return elements;
+}
+
+int64_t balun_region_bytes(const balun_region *region) {
+  const balun_array *array = region->array;
+  int64_t copies = array->kind == BALUN_ARRAY_CARRY ? 2 : 1;
+  return copies * balun_box_elements(region->box, array->digits.count) *
+         (int64_t)balun_dtype_size(array->node->dtype);
+}
+
+balun_region *balun_region_of(const balun_footprint *f, const balun_array *array) {
+  for (int i = f->regions.count - 1; i >= 0; i--)
+    if (f->regions.items[i]->array == array)
+      return f->regions.items[i];
+  return NULL;
+}
+
+static balun_region *demand(balun_footprint *f, balun_array *array, const balun_span *box) {
+  balun_region *region = balun_region_of(f, array);
+  bool fresh = !region;
+  if (fresh) {
+    region = BALUN_NEW(f->arena, balun_region, 1);
+    region->array = array;
+    region->last = f->visits.count;
+    BALUN_PUSH(f->arena, f->regions, region);
+  }
+  for (int d = 0; d < array->digits.count; d++) {
+    int64_t extent = array->digits.digits[d].extent;
+    balun_span span = clip(f, box[d], extent);
+    region->box[d] = fresh ? span : clip(f, balun_span_hull(region->box[d], span), extent);
+  }
+  return region;
+}
+
+static void sweep_box(const balun_footprint *f, const balun_span *box, int count,
+                      const balun_index **values) {
+  for (int d = 0; d < count; d++) {
+    const balun_index *offset =
+        balun_index_variable(pool_of(f), FIRST_MOVING_VARIABLE + d, box[d].extent);
+    values[d] = balun_index_add(box[d].start, offset);
+  }
+}
+
+// The box of a stage's digits that fills a region. A loop's arrays have digits of their own.
+static void box_to_compute(const balun_footprint *f, const balun_stage *stage, balun_region *region,
+                           balun_span *box) {
+  const balun_array *array = stage->array;
+  if (array->kind == BALUN_ARRAY_STAGE) {
+    memcpy(box, region->box, sizeof region->box);
+  } else {
+    const balun_index *values[BALUN_MAX_RANK], *position[BALUN_MAX_RANK];
+    sweep_box(f, region->box, array->digits.count, values);
+    balun_join_position(pool_of(f), &array->digits, array->node->shape.rank, values, position);
+    balun_split_position(&stage->digits, position + (array->kind == BALUN_ARRAY_STACK), values);
+    for (int d = 0; d < stage->digits.count; d++)
+      box[d] = clip(f, balun_index_span(values[d], moving), stage->digits.digits[d].extent);
+  }
+  for (int d = 0; d < stage->digits.count; d++)
+    if (stage->unrolled >> d & 1)
+      box[d] = whole(f, stage->digits.digits[d].extent);
+  if (array->kind == BALUN_ARRAY_STAGE)
+    memcpy(region->box, box, sizeof region->box);
+}
+
+// A dry run only grows boxes.
+static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) {
+  balun_region *region = balun_region_of(f, stage->array);
+  if (!region)
+    return;
+  balun_visit visit = {stage, .runs = balun_loop_runs(f->plan, stage->loop, 0)};
+  box_to_compute(f, stage, region, visit.box);
+  region->is_local = !region->is_result;
+  region->first = f->visits.count;
+
+  const balun_index *values[64] = {0};
+  sweep_box(f, visit.box, stage->digits.count, values);
+  double share = (double)balun_box_elements(visit.box, stage->digits.count) /
+                 (double)balun_digits_elements(&stage->digits, UINT32_MAX);
+  BALUN_EACH (read, stage->reads) {
+    balun_span box[BALUN_MAX_RANK];
+    for (int d = 0; d < read->array->digits.count; d++)
+      box[d] = balun_index_span(balun_index_substitute(read->at[d], values), moving);
+    balun_region *source = demand(f, read->array, box);
+    source->loads += dry ? 0 : read->loads * share * visit.runs;
+    source->first = f->visits.count;
+  }
+  if (!dry)
+    BALUN_PUSH(f->arena, f->visits, visit);
+}
+
+static void visit_unit(balun_footprint *f, const balun_stage *unit, bool dry);
+
+static void visit_backwards(balun_footprint *f, const balun_stages *units, bool dry) {
+  for (int i = units->count - 1; i >= 0; i--)
+    visit_unit(f, units->items[i], dry);
+}
+
+// One round of the body. Returns whether a carry's box grew, and makes it whole there if asked.
+static bool grow_carries(balun_footprint *f, const balun_stage *loop, bool widen) {
+  balun_region *old = BALUN_NEW(f->arena, balun_region, loop->before.count);
+  for (int i = 0; i < loop->before.count; i++) {
+    const balun_region *region = balun_region_of(f, loop->before.items[i]->array);
+    if (region)
+      old[i] = *region;
+  }
+  visit_backwards(f, &loop->body, true);
+
+  bool grew = false;
+  for (int i = 0; i < loop->before.count; i++) {
+    balun_region *region = balun_region_of(f, loop->before.items[i]->array);
+    grew = grew || (region && !old[i].array);
+    for (int d = 0; old[i].array && d < region->array->digits.count; d++) {
+      if (region->box[d].extent == old[i].box[d].extent &&
+          region->box[d].start == old[i].box[d].start)
+        continue;
+      grew = true;
+      if (widen)
+        region->box[d] = whole(f, region->array->digits.digits[d].extent);
+    }
+  }
+  return grew;
+}
+
+static void visit_unit(balun_footprint *f, const balun_stage *unit, bool dry) {
+  if (unit->node->op != BALUN_OP_LOOP) {
+    visit_stage(f, unit, dry);
+    return;
+  }
+  bool needed = false;
+  BALUN_EACH (result, unit->results)
+    needed = needed || balun_region_of(f, *result);
+  if (!needed)
+    return;
+
+  visit_backwards(f, &unit->after, dry);
+  if (unit->condition)
+    demand(f, unit->condition, NULL);
+  for (int round = 0; grow_carries(f, unit, round >= ROUNDS_BEFORE_WIDENING); round++)
+    continue;
+  if (!dry)
+    visit_backwards(f, &unit->body, false);
+  visit_backwards(f, &unit->before, dry);
+}
+
+void balun_absorb(balun_footprint *f, balun_stage *unit) {
+  BALUN_PUSH(f->arena, f->units, unit);
+  visit_unit(f, unit, false);
+}
+
+// ---- Tiles
+
+// The last tile along a digit is moved back to end with it, so that all tiles are full.
+int64_t balun_tile_granule(int64_t extent, int64_t tile_extent) {
+  return balun_gcd(extent, tile_extent);
+}
+
+const balun_array *balun_tiled_array(const balun_stage *unit, uint32_t *whole_digits) {
+  *whole_digits = unit->unrolled;
+  if (unit->array)
+    return unit->array;
+  const balun_array *largest = unit->results.items[0];
+  BALUN_EACH (result, unit->results)
+    if (balun_node_elements((*result)->node) > balun_node_elements(largest->node))
+      largest = *result;
+  *whole_digits = largest->kind == BALUN_ARRAY_STACK && largest->node->shape.dims[0] > 1;
+  return largest;
+}
+
+// A loop's other results are cut along digits of the same length. A wrong guess only costs time.
+static void demand_result(balun_footprint *f, balun_array *array) {
+  const balun_digits *tiled = &f->tiled->digits;
+  balun_span box[BALUN_MAX_RANK];
+  for (int d = 0; d < array->digits.count; d++)
+    box[d] = whole(f, array->digits.digits[d].extent);
+
+  int first = array->kind == BALUN_ARRAY_STACK && array->node->shape.dims[0] > 1;
+  for (int t = 0; t < tiled->count; t++) {
+    int64_t extent = tiled->digits[t].extent, size = f->tile.extents[t];
+    int d = array == f->tiled ? t : first;
+    while (d < array->digits.count && box[d].extent != extent)
+      d++;
+    if (d == array->digits.count || size == extent)
+      continue;
+    int64_t granule = balun_tile_granule(extent, size);
+    const balun_index *origin = balun_index_variable(pool_of(f), t, (extent - size) / granule + 1);
+    box[d] = (balun_span){balun_index_scale(origin, granule), size};
+  }
+  demand(f, array, box)->is_result = true;
+}
+
+balun_footprint *balun_footprint_of(balun_plan *plan, balun_arena *arena, balun_stage *unit,
+                                    const balun_tile *tile) {
+  uint32_t whole_digits;
+  balun_footprint *f = BALUN_NEW(arena, balun_footprint, 1);
+  *f = (balun_footprint){plan, arena, balun_tiled_array(unit, &whole_digits), *tile, .groups = 1};
+  for (int d = 0; d < f->tiled->digits.count; d++)
+    f->groups *= balun_ceil_div(f->tiled->digits.digits[d].extent, tile->extents[d]);
+
+  if (unit->array)
+    demand_result(f, unit->array);
+  BALUN_EACH (result, unit->results)
+    demand_result(f, *result);
+  balun_absorb(f, unit);
+  return f;
+}

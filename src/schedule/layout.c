@@ -1,0 +1,167 @@
+// Lays out a region in local memory, by watching which of its digits the lanes move along.
+//
+// Readers go first, since an element is read more often than written: the digits that change most
+// often from lane to lane go innermost. A writer that moves along others then pays for the
+// transposition, with permutations on a CPU, and on a GPU with padding that spreads it over the
+// banks.
+#include <string.h>
+
+#include "base/numbers.h"
+#include "schedule/lower.h"
+
+enum { WATCHED_LANES = 192, ALIASING_BYTES = 2048, MAX_PHASES = 64 };
+
+typedef int32_t lane_sample[BALUN_SAMPLE_LANES][BALUN_MAX_RANK];
+
+static const balun_index *bound_to_zero(const balun_atom *leaf, void *user) {
+  const balun_kernel *k = user;
+  bool unknown = leaf->kind == BALUN_ATOM_SYMBOL ||
+                 (leaf->kind == BALUN_ATOM_VARIABLE && leaf->id >= BALUN_FIRST_BOUND_VALUE);
+  return unknown ? balun_index_constant(k->pool, leaf->low) : NULL;
+}
+
+// The value of an index in each of the first lanes. A thread's lane loop is the task's own block.
+static void watch(const balun_lowering *l, const balun_index *index, int count, int64_t *values) {
+  const balun_kernel *k = l->k;
+  int moving = k->target->lanes_are_threads ? 1 + k->fence->depth : BALUN_LANE_VARIABLE;
+  int64_t last = k->target->lanes_are_threads ? k->fence->limit->high - 1 : count;
+  int64_t variables[BALUN_FIRST_BOUND_VALUE] = {0};
+  index = balun_index_rewrite(k->pool, index, bound_to_zero, l->k);
+  for (int lane = 0; lane < count; lane++) {
+    variables[moving] = balun_min(lane, last);
+    values[lane] = balun_index_evaluate(index, variables, NULL);
+  }
+}
+
+static void take_sample(const balun_lowering *l, const balun_index *const *at, int count,
+                        lane_sample sample) {
+  for (int d = 0; d < count; d++) {
+    int64_t values[BALUN_SAMPLE_LANES];
+    watch(l, at[d], BALUN_SAMPLE_LANES, values);
+    for (int lane = 0; lane < BALUN_SAMPLE_LANES; lane++)
+      sample[lane][d] = (int32_t)values[lane];
+  }
+}
+
+// `padding[i]` elements follow each row of the digits inside order[i].
+static void set_strides(const balun_lowering *l, const balun_region *region, balun_layout *layout,
+                        const int *padding) {
+  const balun_target *target = &l->plan->target;
+  balun_dtype dtype = region->array->node->dtype;
+  bool is_complex = balun_dtype_is(dtype, BALUN_COMPLEXES), threads = target->lanes_are_threads;
+  int64_t item_bytes = (int64_t)balun_dtype_size(balun_stored_dtype(dtype));
+  int64_t unit = is_complex && threads ? 2 : 1, stride = unit, vector = l->k->lanes;
+  int count = region->array->digits.count;
+
+  for (int i = count - 1; i >= 0; i--) {
+    int d = layout->order[i];
+    if (!threads && i < count - layout->n_fast && layout->n_fast > 0) {
+      // Rows start on whole vectors, and do not all fall in one set of the cache.
+      stride = stride >= 4 * vector ? balun_round_up(stride, vector) : stride;
+      stride += stride * item_bytes % ALIASING_BYTES == 0 && region->box[d].extent > 2 ? vector : 0;
+    }
+    stride += padding ? padding[i] * unit : 0;
+    layout->strides[d] = stride;
+    stride *= balun_ceil_div(region->box[d].extent, layout->phases[d]);
+    if (layout->phases[d] > 1)
+      stride = threads ? stride | unit : balun_round_up(stride, vector);
+    layout->phase_strides[d] = stride;
+    stride *= layout->phases[d];
+  }
+
+  stride = balun_round_up(stride, 64 / item_bytes);
+  layout->imaginary = threads ? 1 : stride + (stride * item_bytes % ALIASING_BYTES ? 0 : vector);
+  layout->copy = is_complex && !threads ? layout->imaginary + stride : stride;
+  layout->size = layout->copy * (region->array->kind == BALUN_ARRAY_CARRY ? 2 : 1);
+}
+
+// Returns false if the lanes all access one element, which says nothing.
+static bool choose_order(const balun_lowering *l, const balun_region *region, balun_layout *layout,
+                         const balun_index *const *at) {
+  int count = region->array->digits.count, changes[BALUN_MAX_RANK] = {0};
+  int64_t steps[BALUN_MAX_RANK] = {0};
+  layout->n_fast = 0;
+  for (int d = 0; d < count; d++) {
+    int64_t values[WATCHED_LANES];
+    watch(l, at[d], WATCHED_LANES, values);
+    for (int lane = 1; lane < WATCHED_LANES; lane++)
+      changes[d] += values[lane] != values[lane - 1];
+    bool even = values[2] - values[1] == values[1] - values[0] &&
+                values[7] - values[0] == 7 * (values[1] - values[0]);
+    steps[d] = even ? values[1] - values[0] : 0;
+    layout->n_fast += changes[d] > 0;
+    layout->phases[d] = 1;
+
+    int place = d;
+    for (; place > 0 && changes[layout->order[place - 1]] > changes[d]; place--)
+      layout->order[place] = layout->order[place - 1];
+    layout->order[place] = d;
+  }
+
+  // A decimating reader finds its samples side by side, if it can tell their phase without
+  // dividing.
+  int innermost = count ? layout->order[count - 1] : 0;
+  int64_t step = steps[innermost];
+  if (layout->n_fast && step > 1 && step <= MAX_PHASES && l->task->mapping.sum_spacing == 0 &&
+      region->loads >= 3 * (double)balun_box_elements(region->box, count))
+    layout->phases[innermost] = (int)step;
+  return layout->n_fast > 0;
+}
+
+static int bank_passes(const balun_region *region, const balun_layout *layout,
+                       const lane_sample sample) {
+  balun_dtype dtype = region->array->node->dtype;
+  int64_t offsets[BALUN_SAMPLE_LANES] = {0};
+  for (int lane = 0; lane < BALUN_SAMPLE_LANES; lane++) {
+    for (int d = 0; d < region->array->digits.count; d++)
+      offsets[lane] += sample[lane][d] / layout->phases[d] * layout->strides[d] +
+                       sample[lane][d] % layout->phases[d] * layout->phase_strides[d];
+    offsets[lane] *= (int64_t)balun_dtype_size(balun_stored_dtype(dtype));
+  }
+  return balun_bank_passes(offsets, BALUN_SAMPLE_LANES, (int64_t)balun_dtype_size(dtype));
+}
+
+static void choose_padding(const balun_lowering *l, const balun_region *region,
+                           balun_layout *layout, const balun_index *const *at) {
+  static const int pads[] = {0, 4, 2, 1, 8, 3};
+  int count = region->array->digits.count, padding[BALUN_MAX_RANK] = {0};
+  lane_sample written;
+  take_sample(l, at, count, written);
+  int64_t most = layout->size + layout->size / 7 + 64;
+
+  for (int i = count - 2; i >= 0; i--) {
+    int least = INT32_MAX, best = 0;
+    for (int p = 0; p < BALUN_COUNT(pads) && region->box[layout->order[i]].extent > 1; p++) {
+      padding[i] = pads[p];
+      set_strides(l, region, layout, padding);
+      int passes =
+          bank_passes(region, layout, written) + bank_passes(region, layout, layout->sample);
+      if (passes < least && layout->size <= most) {
+        least = passes;
+        best = pads[p];
+      }
+    }
+    padding[i] = best;
+  }
+  set_strides(l, region, layout, padding);
+}
+
+const balun_layout *balun_layout_for(balun_lowering *l, int number, const balun_index *const *at,
+                                     bool writing) {
+  const balun_region *region = l->footprint->regions.items[number];
+  balun_layout *layout = l->layouts[number];
+  bool may_pad = writing && !layout->is_padded && l->plan->target.lanes_are_threads;
+  if (!l->is_trial || (layout->is_ordered && !may_pad))
+    return layout;
+
+  layout = l->layouts[number] = balun_duplicate(l->k->arena, layout, sizeof *layout);
+  if (!layout->is_ordered) {
+    layout->is_ordered = choose_order(l, region, layout, at) || writing;
+    take_sample(l, at, region->array->digits.count, layout->sample);
+    set_strides(l, region, layout, NULL);
+  }
+  if (may_pad)
+    choose_padding(l, region, layout, at);
+  layout->is_padded = may_pad;
+  return layout;
+}

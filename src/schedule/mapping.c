@@ -1,0 +1,265 @@
+// Chooses how a stage is spread over lanes, by building each candidate's code and costing it.
+//
+// The candidates start from each choice of fast digits, and then grow by unrolling for as long as
+// that pays. No rule knows what a filter or a product is: if copies can share loads, it shows in
+// the code.
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "schedule/lower.h"
+
+enum { MAX_INSTRUCTIONS = 1600, MAX_COPIES = 128, SEEDS = 2 };
+
+typedef struct {
+  balun_mapping mapping;
+  double cycles;
+  int instructions;
+} candidate;
+
+typedef struct {
+  const balun_footprint *f;
+  const balun_target *target;
+  balun_layout **layouts;
+  int lanes;
+  balun_task *task;
+  int count; // of digits
+  balun_arena *arena;
+  balun_table tried;
+  candidate seeds[SEEDS];
+} search;
+
+static void enter_loops(balun_lowering *l, int loop) {
+  if (!loop)
+    return;
+  enter_loops(l, balun_loop_parent(l->plan, loop));
+  int steps = (int)balun_loop_runs(l->plan, loop, balun_loop_parent(l->plan, loop));
+  l->steps[loop] = balun_open(l->k, steps)->counter;
+  l->parities[loop] = balun_index_mod(l->steps[loop], 2);
+}
+
+// Builds the task alone in a kernel of its own.
+static balun_lowering build(search *s, const balun_mapping *mapping) {
+  balun_arena_release(s->arena);
+  size_t layout_bytes = (size_t)s->f->regions.count * sizeof(void *);
+  balun_lowering l = balun_start_lowering(s->f, balun_duplicate(s->arena, s->layouts, layout_bytes),
+                                          s->arena, s->lanes);
+  l.is_trial = true;
+  for (int loop = 0; loop < l.plan->g->loop_parents.count; loop++)
+    l.parities[BALUN_FIRST_LOOP + loop] = balun_index_constant(l.k->pool, 0);
+
+  s->task->mapping = *mapping;
+  enter_loops(&l, s->task->visit.stage->loop);
+  balun_emit_task(&l, s->task);
+  while (l.k->current->parent)
+    balun_close(l.k);
+  balun_kernel_finish(l.k);
+  return l;
+}
+
+static double device_cycles(const search *s, balun_cycles group) {
+  double rounds = ceil((double)s->f->groups / s->target->cores);
+  if (!s->target->lanes_are_threads)
+    return rounds * group.busy;
+  double room = fmin(65536.0 / (group.registers + 24), s->target->resident_lanes / 2.0);
+  double waves = ceil(rounds / fmax(1, floor(room / s->lanes)));
+  double busy = rounds * group.busy, elapsed = waves * group.elapsed;
+  return fmax(busy, elapsed) + 0.3 * fmin(busy, elapsed);
+}
+
+static candidate try_mapping(search *s, const balun_mapping *mapping) {
+  void **slot = balun_table_slot(s->arena->parent, &s->tried, mapping, sizeof *mapping);
+  if (!*slot) {
+    balun_cycles group = balun_kernel_cycles(build(s, mapping).k);
+
+    // Code costs time to compile and to fetch, so unrolling has to earn its length.
+    double cycles =
+        device_cycles(s, group) * (1 + group.instructions / 6000.0) + 0.5 * group.instructions;
+    *slot = balun_duplicate(s->arena->parent, &(candidate){*mapping, cycles, group.instructions},
+                            sizeof(candidate));
+  }
+  return *(candidate *)*slot;
+}
+
+static int64_t pieces(const search *s, const balun_mapping *m, uint32_t digits) {
+  int64_t count = 1;
+  for (int d = 0; d < s->count; d++)
+    count *= digits >> d & 1 ? balun_ceil_div(s->task->visit.box[d].extent, m->unroll[d]) : 1;
+  return count;
+}
+
+static int64_t copies(const search *s, const balun_mapping *m) {
+  int64_t count = m->repeat;
+  for (int d = 0; d < s->count; d++)
+    count *= m->unroll[d];
+  return count;
+}
+
+static bool is_possible(const search *s, const balun_mapping *m) {
+  if (m->repeat > 16 || m->sum_unroll > 64 || m->chains > m->sum_unroll || m->chains > 4)
+    return false;
+  if (s->target->lanes_are_threads)
+    return m->repeat <= pieces(s, m, UINT32_MAX);
+  int64_t total = pieces(s, m, m->fast);
+  return (!m->fast || total > 1) && (m->repeat == 1 || (int64_t)(m->repeat - 1) * s->lanes < total);
+}
+
+static void consider(search *s, const candidate *from, balun_mapping m, candidate *best) {
+  double growth = (double)copies(s, &m) / (double)copies(s, &from->mapping);
+  double longer = fmax(1, (double)m.sum_unroll / from->mapping.sum_unroll);
+  if (!is_possible(s, &m) || (growth > 1 && copies(s, &m) > MAX_COPIES) ||
+      (growth * longer > 1 && from->instructions * growth * longer > 2 * MAX_INSTRUCTIONS))
+    return;
+  candidate c = try_mapping(s, &m);
+  if (c.cycles < best->cycles && c.instructions <= balun_max(MAX_INSTRUCTIONS, from->instructions))
+    *best = c;
+}
+
+static void consider_unrolling(search *s, const candidate *from, candidate *best) {
+  for (int d = 0; d < s->count; d++) {
+    int64_t extent = s->task->visit.box[d].extent, now = from->mapping.unroll[d];
+    int64_t factors[] = {
+        2 * now, now == 1 ? 4 : now + now / 2,
+        extent <= 16 ? extent : s->target->subgroup_lanes / (s->target->lanes_are_threads ? 4 : 1)};
+    for (int i = 0; i < BALUN_COUNT(factors); i++) {
+      balun_mapping m = from->mapping;
+      m.unroll[d] = (int)factors[i];
+      if (factors[i] > now && factors[i] <= extent)
+        consider(s, from, m, best);
+    }
+  }
+
+  // Besides doubling, take as many rounds as leave no loop.
+  int64_t width = s->target->lanes_are_threads ? s->lanes / from->mapping.sharers : s->lanes;
+  uint32_t digits = s->target->lanes_are_threads ? UINT32_MAX : from->mapping.fast;
+  int64_t rounds[] = {2 * (int64_t)from->mapping.repeat,
+                      balun_ceil_div(pieces(s, &from->mapping, digits), width)};
+  for (int i = 0; i < BALUN_COUNT(rounds); i++) {
+    balun_mapping m = from->mapping;
+    m.repeat = (int)balun_min(rounds[i], INT16_MAX);
+    if (m.repeat != from->mapping.repeat && m.repeat <= rounds[1])
+      consider(s, from, m, best);
+  }
+}
+
+static void consider_sums(search *s, const candidate *from, candidate *best) {
+  const balun_stage *stage = s->task->visit.stage;
+  int64_t terms = balun_ceil_div(stage->longest_sum, from->mapping.sharers);
+  int64_t lengths[] = {2 * (int64_t)from->mapping.sum_unroll, 4 * (int64_t)from->mapping.sum_unroll,
+                       terms};
+  for (int i = 0; i < BALUN_COUNT(lengths); i++) {
+    balun_mapping m = from->mapping;
+    m.sum_unroll = (int)balun_min(lengths[i], terms);
+    if (m.sum_unroll <= from->mapping.sum_unroll)
+      continue;
+    consider(s, from, m, best);
+    m.chains = (int)balun_min(4 / balun_min(copies(s, &m), 4), m.sum_unroll);
+    consider(s, from, m, best);
+  }
+  balun_mapping m = from->mapping;
+  m.chains = m.chains > 1 ? m.chains / 2 : 2;
+  consider(s, from, m, best);
+
+  m = from->mapping;
+  m.sum_spacing = m.sum_spacing ? 0 : s->lanes;
+  if (!s->target->lanes_are_threads && m.repeat > 1 && terms >= 2 * (int64_t)s->lanes) {
+    m.sum_unroll = (int)balun_max(m.sum_unroll, 4);
+    consider(s, from, m, best);
+  }
+}
+
+static candidate grow(search *s, candidate from) {
+  for (;;) {
+    candidate best = from;
+    best.cycles *= 0.97;
+    consider_unrolling(s, &from, &best);
+    if (s->task->visit.stage->longest_sum)
+      consider_sums(s, &from, &best);
+    if (!memcmp(&best.mapping, &from.mapping, sizeof best.mapping))
+      return from;
+    from = best;
+  }
+}
+
+static void offer_seed(search *s, const balun_mapping *m) {
+  if (!is_possible(s, m))
+    return;
+  candidate c = try_mapping(s, m);
+  for (int i = 0; i < SEEDS && c.cycles != s->seeds[i].cycles; i++)
+    if (c.cycles < s->seeds[i].cycles) {
+      candidate displaced = s->seeds[i];
+      s->seeds[i] = c;
+      c = displaced;
+    }
+}
+
+// A vector that moves along an outer digit needs the inner ones unrolled, to load whole rows.
+static void offer_with_rows(search *s, balun_mapping m, int fastest, int instructions) {
+  int64_t before = copies(s, &m);
+  for (int d = s->count - 1; d > fastest; d--) {
+    m.unroll[d] = (int)balun_min(s->task->visit.box[d].extent, balun_max(m.unroll[d], s->lanes));
+    if (copies(s, &m) * instructions > before * MAX_INSTRUCTIONS)
+      return;
+    offer_seed(s, &m);
+  }
+}
+
+static void find_seeds(search *s) {
+  const balun_stage *stage = s->task->visit.stage;
+  bool threads = s->target->lanes_are_threads;
+  balun_mapping plain = {.repeat = 1, .sharers = 1, .sum_unroll = 1, .chains = 1};
+  for (int d = 0; d < s->count; d++)
+    plain.unroll[d] = stage->unrolled >> d & 1 ? (int)s->task->visit.box[d].extent : 1;
+  if (threads || pieces(s, &plain, UINT32_MAX) == 1)
+    offer_seed(s, &plain);
+
+  // Fast digits are a run of neighbours, long enough to fill a few subgroups if it can be.
+  for (int fastest = s->count - 1; fastest >= 0; fastest--) {
+    balun_mapping m = plain;
+    for (int d = fastest; d >= 0 && pieces(s, &plain, 1U << fastest) > 1; d--) {
+      if (pieces(s, &plain, 1U << d) == 1)
+        continue;
+      m.fast |= 1U << d;
+      offer_seed(s, &m);
+      if (!threads)
+        offer_with_rows(s, m, fastest, try_mapping(s, &m).instructions);
+      int64_t total = pieces(s, &m, m.fast), width = s->target->subgroup_lanes;
+      if (total % width == 0 || total > 8 * width)
+        break;
+    }
+  }
+
+  for (int sharers = s->target->subgroup_lanes; sharers > 1; sharers /= threads ? 2 : sharers) {
+    balun_mapping m = plain;
+    m.sharers = threads ? sharers : s->lanes;
+    if (stage->longest_sum > m.sharers / 2 && stage->longest_sum)
+      offer_seed(s, &m);
+  }
+}
+
+double balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
+                            balun_task *task) {
+  balun_arena *arena = balun_arena_child(f->plan->arena);
+  search s = {f,
+              &f->plan->target,
+              layouts,
+              lanes,
+              task,
+              task->visit.stage->digits.count,
+              .arena = balun_arena_child(arena)};
+  for (int i = 0; i < SEEDS; i++)
+    s.seeds[i].cycles = INFINITY;
+  find_seeds(&s);
+
+  candidate best = grow(&s, s.seeds[0]);
+  for (int i = 1; i < SEEDS && s.seeds[i].cycles < 4 * s.seeds[0].cycles; i++) {
+    candidate other = grow(&s, s.seeds[i]);
+    best = other.cycles < best.cycles ? other : best;
+  }
+
+  balun_lowering l = build(&s, &best.mapping);
+  for (int i = 0; i < f->regions.count; i++)
+    *layouts[i] = *l.layouts[i];
+  balun_arena_release(arena);
+  return best.cycles;
+}

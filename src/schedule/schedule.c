@@ -1,0 +1,32 @@
+// Runs the scheduler's passes; plan.h says what each does.
+#include "schedule/plan.h"
+
+// A vector holds half as many lanes where numbers have 64 bits.
+static void fit_lanes_to_types(balun_plan *plan) {
+  const bool *live = balun_live_nodes(plan->g, plan->arena);
+  bool wide = false;
+  BALUN_EACH (x, plan->g->nodes)
+    wide = wide || (live[(*x)->id] && balun_dtype_size(balun_dtype_real((*x)->dtype)) == 8);
+  if (wide && !plan->target.lanes_are_threads)
+    plan->target.subgroup_lanes /= 2;
+}
+
+static void (*const passes[])(balun_plan *plan) = {
+    fit_lanes_to_types, balun_expand, balun_find_stages,
+    balun_nest,         balun_group,  balun_place_intermediates,
+};
+
+balun_status balun_schedule(balun_graph *g, const balun_target *target, balun_program *out,
+                            balun_error *err) {
+  BALUN_CATCH(&g->arena, balun_graph_check(g, err));
+  balun_plan plan = {g, &g->arena, .target = *target};
+  for (size_t i = 0; i < sizeof passes / sizeof *passes; i++)
+    passes[i](&plan);
+
+  balun_launch *launches = BALUN_NEW(plan.arena, balun_launch, plan.kernels.count);
+  for (int i = 0; i < plan.kernels.count; i++)
+    launches[i] = balun_assemble(&plan, plan.kernels.items[i], i);
+  *out = (balun_program){plan.kernels.count, launches, balun_gather_constants(&plan),
+                         plan.constant_bytes, plan.scratch_bytes};
+  return BALUN_OK;
+}

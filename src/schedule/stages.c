@@ -1,0 +1,393 @@
+// Finds the stages: the nodes that are stored, each with all that is computed on the way to it.
+//
+// The walk goes from the outputs backwards. When it reaches a node it knows every position at which
+// every stage needs it. The node then either starts a stage of its own or hands those needs on to
+// its operands.
+#include <math.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "schedule/uses.h"
+#include "schedule/value.h"
+
+enum { MAX_LOOP_DEPTH = 7, MAX_CHOICE_UNROLL = 512 };
+
+typedef struct {
+  balun_plan *plan;
+  balun_index_pool *pool;
+  balun_uses *of_node;
+  BALUN_LIST(balun_uses) of_stage; // by the stage's order, which for now is that of creation
+  balun_stage **output_stage;      // by node
+  double *cone;
+} finder;
+
+// An operand that has other users, or that is repeated, decides for itself whether to be stored.
+static void measure_cones(finder *f, const bool *live) {
+  const balun_graph *g = f->plan->g;
+  int *users = BALUN_NEW(f->plan->arena, int, g->nodes.count);
+  BALUN_EACH (x, g->nodes)
+    for (int i = 0; live[(*x)->id] && i < (*x)->n_in; i++)
+      users[(*x)->in[i]->id] += i == 0 || (*x)->in[i] != (*x)->in[0];
+
+  BALUN_EACH (item, g->nodes) {
+    const balun_node *x = *item;
+    if (!live[x->id] || x->op == BALUN_OP_LOOP || !balun_node_elements(x))
+      continue;
+    bool loaded = x->op == BALUN_OP_INPUT || x->op == BALUN_OP_CARRY || x->op == BALUN_OP_RESULT ||
+                  (x->op == BALUN_OP_CONSTANT && x->shape.rank > 0);
+    double cone = loaded ? balun_load_cost(x->dtype) : balun_node_cost(x);
+    for (int i = 0; !loaded && i < x->n_in; i++) {
+      const balun_node *y = x->in[i];
+      double ratio = (double)balun_node_elements(y) / (double)balun_node_elements(x);
+      double each = f->cone[y->id], load = fmin(each, balun_load_cost(y->dtype));
+      if (users[y->id] > 1 || (x->op == BALUN_OP_VIEW && ratio < 0.5) || balun_coupled_axes(x, -1))
+        each = load;
+      if (i == 0 || y != x->in[0])
+        cone += x->op == BALUN_OP_REDUCE ? each * ratio : each;
+    }
+    f->cone[x->id] = cone;
+  }
+}
+
+static void add_use(finder *f, const balun_node *x, const balun_use *model) {
+  balun_use *use = balun_duplicate(f->plan->arena, model, sizeof *model);
+  use->rank = x->shape.rank;
+  use->depth++;
+  for (int k = use->rank; k < BALUN_MAX_RANK; k++)
+    use->at[k] = NULL;
+  BALUN_PUSH(f->plan->arena, f->of_node[x->id], use);
+  BALUN_PUSH(f->plan->arena, f->of_stage.items[use->stage->order], use);
+}
+
+static balun_stage *new_unit(finder *f, const balun_node *x, int loop) {
+  balun_stage *stage = BALUN_NEW(f->plan->arena, balun_stage, 1);
+  *stage = (balun_stage){x, loop, .order = f->plan->stages.count};
+  BALUN_PUSH(f->plan->arena, f->plan->stages, stage);
+  BALUN_PUSH(f->plan->arena, f->of_stage, (balun_uses){0});
+  return stage;
+}
+
+static void use_whole(finder *f, balun_stage *stage) {
+  const balun_index *digits[BALUN_MAX_RANK];
+  for (int d = 0; d < stage->digits.count; d++)
+    digits[d] = balun_index_variable(f->pool, d, stage->digits.digits[d].extent);
+  balun_use use = {.stage = stage};
+  balun_join_position(f->pool, &stage->digits, stage->node->shape.rank, digits, use.at);
+  add_use(f, stage->node, &use);
+}
+
+// Writes x to `array`, or to a new one if that is NULL.
+static balun_stage *new_stage(finder *f, const balun_node *x, int loop, balun_array *array,
+                              const char *reason) {
+  balun_stage *stage = new_unit(f, x, loop);
+  stage->array = array ? array : balun_new_array(f->plan, BALUN_ARRAY_STAGE, x);
+  if (!array)
+    stage->array->unit = stage;
+  stage->digits = balun_digits_of(&x->shape);
+  stage->reason = reason;
+  use_whole(f, stage);
+  return stage;
+}
+
+static void start_at_outputs(finder *f) {
+  const balun_graph *g = f->plan->g;
+  for (int i = 0; i < g->outputs.count; i++) {
+    const balun_tensor *output = &g->outputs.items[i].tensor;
+    const balun_node *x = output->node;
+    if (!balun_node_elements(x))
+      continue;
+    bool is_stack = x->op == BALUN_OP_RESULT && x->attr.number >= x->in[0]->attr.number;
+    balun_array *array;
+    if (is_stack && !balun_array_of(f->plan, x)) {
+      array = balun_new_array(f->plan, BALUN_ARRAY_STACK, x);
+      balun_set_array_of(f->plan, x, array);
+    } else {
+      f->output_stage[x->id] = new_stage(f, x, 0, NULL, "it is an output");
+      array = f->output_stage[x->id]->array;
+    }
+    array->is_output = array->in_device_memory = true;
+    array->memory = (balun_argument){BALUN_MEMORY_OUTPUT, i};
+    array->lengths = output->lengths;
+  }
+}
+
+static int by_stage(const void *a, const void *b) {
+  const balun_use *x = *(balun_use *const *)a, *y = *(balun_use *const *)b;
+  return x->stage != y->stage ? x->stage->order - y->stage->order : y->depth - x->depth;
+}
+
+// Simplifies a node's uses by splitting digits, drops repeats, and sorts them by stage.
+static void tidy_uses(finder *f, balun_uses *uses) {
+  BALUN_EACH (use, *uses)
+    for (int k = 0; k < (*use)->rank; k++)
+      balun_split_digits((*use)->stage, &f->of_stage.items[(*use)->stage->order], &(*use)->at[k]);
+  if (uses->count < 2)
+    return;
+
+  qsort(uses->items, (size_t)uses->count, sizeof(void *), by_stage);
+  balun_table seen = {0};
+  balun_uses distinct = {0};
+  BALUN_EACH (use, *uses) {
+    void **slot = balun_table_slot(f->plan->arena, &seen, *use, offsetof(balun_use, depth));
+    if (!*slot)
+      BALUN_PUSH(f->plan->arena, distinct, *use);
+    *slot = *use;
+  }
+  *uses = distinct;
+}
+
+// To a footprint, the step of a loop is one more variable that runs within an element.
+static const balun_index *step_as_variable(const balun_atom *leaf, void *user) {
+  const finder *f = user;
+  if (leaf->kind != BALUN_ATOM_SYMBOL || leaf->id < BALUN_FIRST_LOOP)
+    return NULL;
+  int id = BALUN_FIRST_INNER_VARIABLE + BALUN_MAX_INNER - 1;
+  for (int loop = leaf->id; loop; loop = balun_loop_parent(f->plan, loop))
+    id++;
+  return balun_index_variable(f->pool, id, leaf->high + 1);
+}
+
+static void read_array(finder *f, const balun_node *x, const balun_uses *uses, balun_array *array) {
+  balun_node element = {BALUN_OP_INPUT, .shape = x->shape};
+  for (int first = 0, end; first < uses->count; first = end) {
+    end = balun_end_of_stage(uses, first);
+    balun_stage *stage = uses->items[first]->stage;
+    double loads = balun_elements_in_lane(uses->items + first, end - first, &element);
+    for (int i = first; i < end; i++) {
+      balun_read read = {array, .loads = loads * balun_stage_lanes(stage) / (end - first)};
+      for (int k = 0; k < x->shape.rank; k++)
+        read.at[k] = balun_index_rewrite(f->pool, uses->items[i]->at[k], step_as_variable, f);
+      BALUN_PUSH(f->plan->arena, stage->reads, read);
+    }
+  }
+}
+
+// ---- Handing needs on to operands
+
+static void pass_through_view(finder *f, const balun_node *x, const balun_use *use) {
+  const balun_index *values[2 * BALUN_MAX_RANK];
+  balun_use viewed = *use;
+  for (int k = 0; k < x->shape.rank; k++)
+    values[k] = use->at[k];
+  for (int j = 1; j < x->n_in; j++) {
+    add_use(f, x->in[j], use);
+    int64_t extent = balun_selector_extent(x, j - 1);
+    values[x->shape.rank + j - 1] =
+        balun_add_inner(f->pool, &viewed, extent, BALUN_INNER_FROM_DATA);
+  }
+  for (int k = 0; k < x->n_map; k++)
+    viewed.at[k] = balun_index_substitute(x->map[k], values);
+  add_use(f, x->in[0], &viewed);
+}
+
+// Unrolling the digits that pick the option spares computing the others.
+static void pass_through_choice(finder *f, const balun_node *x, const balun_use *use) {
+  balun_stage *stage = use->stage;
+  balun_uses *all = &f->of_stage.items[stage->order];
+  balun_use *choice = BALUN_NEW(f->plan->arena, balun_use, 1);
+  *choice = (balun_use){stage, {balun_index_substitute(x->map[0], use->at)}, .rank = 1};
+  BALUN_PUSH(f->plan->arena, *all, choice);
+
+  int computed = 0;
+  balun_element unused;
+  for (int i = 0; i < x->n_in; i++)
+    computed += !balun_node_is_fill(x->in[i], &unused);
+  if (computed > 1 && choice->at[0]->last_symbol < 0) {
+    balun_split_digits(stage, all, &choice->at[0]);
+    uint32_t picking = (uint32_t)choice->at[0]->variables;
+    if (balun_digits_elements(&stage->digits, picking & ~stage->unrolled) <= 2 * (int64_t)x->n_in &&
+        balun_digits_elements(&stage->digits, picking | stage->unrolled) <= MAX_CHOICE_UNROLL)
+      stage->unrolled |= picking;
+  }
+  for (int i = 0; i < x->n_in; i++)
+    if (i >= choice->at[0]->low && i <= choice->at[0]->high)
+      add_use(f, x->in[i], use);
+}
+
+static void pass_through_sum(finder *f, const balun_node *x, const balun_use *use) {
+  const balun_shape *terms = &x->in[0]->shape;
+  int64_t count = balun_block_elements(terms, UINT32_MAX << x->shape.rank);
+  balun_inner_kind kind = count > BALUN_SHORT_SUM ? BALUN_INNER_LOOPED : BALUN_INNER_UNROLLED;
+  if (kind == BALUN_INNER_LOOPED && count > use->stage->longest_sum)
+    use->stage->longest_sum = count;
+
+  balun_use term = *use;
+  for (int k = x->shape.rank; k < terms->rank; k++)
+    term.at[k] = balun_add_inner(f->pool, &term, terms->dims[k], kind);
+  add_use(f, x->in[0], &term);
+}
+
+// Elementwise ops are blocks with no coupled axes.
+static void pass_through_block(finder *f, const balun_node *x, const balun_use *use) {
+  for (int i = 0; i < x->n_in; i++) {
+    balun_use whole = *use;
+    for (int k = 0; k < x->shape.rank; k++)
+      if (balun_coupled_axes(x, i) >> k & 1)
+        whole.at[k] =
+            balun_add_inner(f->pool, &whole, x->in[i]->shape.dims[k], BALUN_INNER_UNROLLED);
+    add_use(f, x->in[i], &whole);
+  }
+}
+
+static void compute_in_place(finder *f, const balun_node *x, const balun_uses *uses) {
+  for (int first = 0, end; first < uses->count; first = end) {
+    end = balun_end_of_stage(uses, first);
+    balun_stage *stage = uses->items[first]->stage;
+    double elements = balun_elements_in_lane(uses->items + first, end - first, x);
+    stage->work += elements * balun_stage_lanes(stage) * balun_node_cost(x);
+    BALUN_PUSH(f->plan->arena, stage->nodes, x);
+  }
+  BALUN_EACH (use, *uses) {
+    if (x->op == BALUN_OP_VIEW)
+      pass_through_view(f, x, *use);
+    else if (x->op == BALUN_OP_CHOOSE)
+      pass_through_choice(f, x, *use);
+    else if (x->op == BALUN_OP_REDUCE)
+      pass_through_sum(f, x, *use);
+    else
+      pass_through_block(f, x, *use);
+  }
+}
+
+// ---- Loops
+
+static balun_stage *loop_unit(finder *f, const balun_node *loop) {
+  balun_stage **unit = &f->plan->loops[loop->attr.loop];
+  if (!*unit)
+    *unit = new_unit(f, loop, loop->loop);
+  return *unit;
+}
+
+static balun_array *carry_array(finder *f, const balun_node *loop, int number) {
+  const balun_node *like = loop->in[number];
+  const balun_node *carry =
+      balun_node_carry(f->plan->g, loop->attr.loop, number, like->dtype, &like->shape);
+  balun_array *array = balun_array_of(f->plan, carry);
+  if (!array) {
+    array = balun_new_array(f->plan, BALUN_ARRAY_CARRY, carry);
+    array->loop = loop->attr.loop;
+    array->unit = loop_unit(f, loop);
+    balun_set_array_of(f->plan, carry, array);
+  }
+  return array;
+}
+
+static void enter_loop(finder *f, const balun_node *x) {
+  balun_loop_parts parts = balun_loop_parts_of(x);
+  balun_stage *unit = f->plan->loops[parts.loop];
+  if (!unit)
+    return;
+  int depth = 0;
+  for (int loop = parts.loop; loop; loop = balun_loop_parent(f->plan, loop))
+    if (++depth > MAX_LOOP_DEPTH)
+      balun_throw(f->plan->arena, BALUN_UNSUPPORTED, "loops nest more than %d deep",
+                  MAX_LOOP_DEPTH);
+
+  for (int i = 0; i < parts.n_carries; i++) {
+    if (!balun_node_elements(parts.initial[i]))
+      continue;
+    balun_array *array = carry_array(f, x, i);
+    BALUN_PUSH(f->plan->arena, unit->before,
+               new_stage(f, parts.initial[i], x->loop, array, "a loop starts from it"));
+    BALUN_PUSH(f->plan->arena, unit->body,
+               new_stage(f, parts.next[i], parts.loop, array, "it is carried to the next step"));
+  }
+  BALUN_EACH (result, unit->results)
+    if ((*result)->kind == BALUN_ARRAY_STACK) {
+      const balun_node *row = parts.stacked[(*result)->node->attr.number - parts.n_carries];
+      BALUN_PUSH(f->plan->arena, unit->body,
+                 new_stage(f, row, parts.loop, *result, "it is kept from every step"));
+    }
+  if (parts.condition)
+    unit->condition = new_stage(f, parts.condition, parts.loop, NULL, "it ends a loop")->array;
+}
+
+static void add_loop_result(finder *f, const balun_node *x, balun_array *array) {
+  array->unit = loop_unit(f, x->in[0]);
+  array->loop = x->in[0]->attr.loop;
+  BALUN_PUSH(f->plan->arena, array->unit->results, array);
+}
+
+// ---- The walk
+
+// An output's stage serves its other users too.
+static balun_stage *store(finder *f, const balun_node *x, const char *reason) {
+  balun_uses *uses = &f->of_node[x->id], readers = {0};
+  balun_stage *stage = f->output_stage[x->id];
+  BALUN_EACH (use, *uses)
+    if ((*use)->stage != stage)
+      BALUN_PUSH(f->plan->arena, readers, *use);
+
+  *uses = (balun_uses){0};
+  if (stage)
+    use_whole(f, stage);
+  else
+    stage = new_stage(f, x, x->loop, NULL, reason);
+  balun_set_array_of(f->plan, x, stage->array);
+  read_array(f, x, &readers, stage->array);
+
+  for (int d = 0; d < stage->digits.count; d++)
+    stage->unrolled |= (balun_coupled_axes(x, -1) >> stage->digits.digits[d].axis & 1) << d;
+  return stage;
+}
+
+static void visit(finder *f, const balun_node *x) {
+  balun_uses *uses = &f->of_node[x->id];
+  if (x->op == BALUN_OP_RESULT && x->attr.number >= x->in[0]->attr.number) {
+    if (uses->count && !balun_array_of(f->plan, x))
+      balun_set_array_of(f->plan, x, balun_new_array(f->plan, BALUN_ARRAY_STACK, x));
+    if (balun_array_of(f->plan, x))
+      add_loop_result(f, x, balun_array_of(f->plan, x));
+  }
+  if (!uses->count)
+    return;
+  tidy_uses(f, uses);
+
+  balun_array *array = balun_array_of(f->plan, x);
+  if (array) {
+    read_array(f, x, uses, array);
+    return;
+  }
+  const char *reason = balun_reason_to_store(f->plan, x, uses, f->cone[x->id]);
+  balun_stage *stage = reason ? store(f, x, reason) : NULL;
+  if (x->op == BALUN_OP_RESULT && stage) {
+    add_loop_result(f, x, stage->array);
+    BALUN_PUSH(f->plan->arena, stage->array->unit->after, stage);
+    read_array(f, x, uses, carry_array(f, x->in[0], x->attr.number));
+  } else {
+    compute_in_place(f, x, uses);
+  }
+}
+
+// From here on, reads go by the digits of the arrays.
+static void settle_digits(balun_plan *plan) {
+  BALUN_EACH (stage, plan->stages)
+    if ((*stage)->array && (*stage)->array->kind == BALUN_ARRAY_STAGE)
+      (*stage)->array->digits = (*stage)->digits;
+  BALUN_EACH (stage, plan->stages)
+    BALUN_EACH (read, (*stage)->reads) {
+      balun_read by_axis = *read;
+      balun_split_position(&read->array->digits, by_axis.at, read->at);
+    }
+}
+
+void balun_find_stages(balun_plan *plan) {
+  const balun_graph *g = plan->g;
+  int count = g->nodes.count;
+  const bool *live = balun_live_nodes(g, plan->arena);
+  finder f = {plan, &plan->g->pool, .of_node = BALUN_NEW(plan->arena, balun_uses, count)};
+  f.output_stage = BALUN_NEW(plan->arena, balun_stage *, count);
+  f.cone = BALUN_NEW(plan->arena, double, count);
+  plan->loops = BALUN_NEW(plan->arena, balun_stage *, BALUN_FIRST_LOOP + g->loop_parents.count);
+
+  measure_cones(&f, live);
+  start_at_outputs(&f);
+  for (int id = count - 1; id >= 0; id--) {
+    const balun_node *x = g->nodes.items[id];
+    if (live[id] && x->op == BALUN_OP_LOOP)
+      enter_loop(&f, x);
+    else if (live[id])
+      visit(&f, x);
+  }
+  settle_digits(plan);
+}

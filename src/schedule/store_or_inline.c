@@ -1,0 +1,197 @@
+// The choice, for one node, between storing it and computing it wherever it is used.
+//
+// Computing it in place is the default. That costs nothing when every element is needed once, or
+// only by unrolled copies within one lane. A node is stored when it would be computed too often,
+// when a lane would have too much to hold, or when it would wait in a few lanes for what many could
+// do.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "schedule/uses.h"
+#include "schedule/value.h"
+
+enum {
+  MAX_USES = 96,
+  MAX_DEPTH = 400,
+  MAX_NODES = 4000,        // in one stage
+  LANE_ELEMENTS = 16,      // of one block op, unless a single block is larger
+  LANE_INSTRUCTIONS = 768, // for one sum
+  CHEAP_UNROLL = 8,
+};
+
+double balun_load_cost(balun_dtype dtype) {
+  return balun_dtype_is(dtype, BALUN_COMPLEXES) ? 3 : 1.5;
+}
+
+static bool is_widened_real(const balun_node *x) {
+  x = x->op == BALUN_OP_VIEW ? x->in[0] : x;
+  return x->op == BALUN_OP_CONVERT && !balun_dtype_is(x->in[0]->dtype, BALUN_COMPLEXES);
+}
+
+double balun_node_cost(const balun_node *x) {
+  double parts = balun_dtype_is(x->dtype, BALUN_COMPLEXES) ? 2 : 1;
+  double n =
+      x->n_in && x->in[0]->shape.rank ? (double)x->in[0]->shape.dims[x->in[0]->shape.rank - 1] : 1;
+  switch (x->op) {
+  case BALUN_OP_MUL:
+    return is_widened_real(x->in[0]) || is_widened_real(x->in[1]) ? parts : parts * parts;
+  case BALUN_OP_DIV:
+    return balun_ops[x->op].cost * (parts == 1 || is_widened_real(x->in[1]) ? parts : 4);
+  case BALUN_OP_CONVERT:
+    return balun_dtype_real(x->dtype) != x->in[0]->dtype;
+  case BALUN_OP_VIEW:
+    return 6.0 * (x->n_in - 1);
+  case BALUN_OP_REDUCE: { // a product's FMA has the addition in it
+    double terms = (double)balun_node_elements(x->in[0]) / (double)balun_node_elements(x);
+    return x->in[0]->op == BALUN_OP_MUL ? 1 : terms * parts;
+  }
+  case BALUN_OP_BUTTERFLY:
+    return 2.75 * log2((double)x->shape.dims[x->attr.number]);
+  case BALUN_OP_CUMULATIVE:
+    return parts;
+  case BALUN_OP_CHOLESKY:
+    return parts * parts * n / 6 + 3;
+  case BALUN_OP_SOLVE:
+    return parts * parts * n / 2 + 16 * parts;
+  case BALUN_OP_LU:
+    return parts * n * 1.5 + 5;
+  default:
+    return balun_ops[x->op].cost * parts;
+  }
+}
+
+// Storing such a node would only move the same numbers, or more of them; its operand decides.
+static bool passes_through(const balun_node *x) {
+  if (x->op == BALUN_OP_CONVERT)
+    return balun_dtype_real(x->dtype) == x->in[0]->dtype;
+  return x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_CONJ ||
+         x->op == BALUN_OP_NEG || x->op == BALUN_OP_REAL || x->op == BALUN_OP_IMAG ||
+         (x->op == BALUN_OP_VIEW && x->n_in == 1);
+}
+
+static bool is_too_intricate(const balun_node *x, const balun_uses *uses) {
+  BALUN_EACH (item, *uses) {
+    const balun_use *use = *item;
+    if (use->depth > MAX_DEPTH || use->stage->nodes.count > MAX_NODES ||
+        use->n_inner > BALUN_MAX_INNER - BALUN_MAX_RANK)
+      return true;
+    for (int k = 0; k < use->rank; k++)
+      if (use->at[k]->weight > BALUN_HEAVY_INDEX / 2)
+        return true;
+  }
+  return uses->count > MAX_USES && !passes_through(x);
+}
+
+// A block can stay in registers if unrolling makes all positions along its coupled axes constants.
+static bool unroll_for_block(const balun_node *x, const balun_uses *uses) {
+  uint32_t coupled = balun_coupled_axes(x, -1);
+  int64_t most = balun_max(balun_block_elements(&x->shape, coupled), LANE_ELEMENTS);
+  BALUN_EACH (item, *uses) {
+    balun_use *use = *item;
+    for (int k = 0; k < use->rank; k++) {
+      uint64_t variables = coupled >> k & 1 ? use->at[k]->variables : 0;
+      if ((coupled >> k & 1 && use->at[k]->last_symbol >= 0) ||
+          (variables >> BALUN_FIRST_INNER_VARIABLE & (use->looped | use->from_data)))
+        return false;
+      use->stage->unrolled |= (uint32_t)variables;
+    }
+    if (balun_digits_elements(&use->stage->digits, use->stage->unrolled) > 2 * most)
+      return false;
+  }
+  for (int first = 0, end; first < uses->count; first = end) {
+    end = balun_end_of_stage(uses, first);
+    if (balun_elements_in_lane(uses->items + first, end - first, x) > (double)most)
+      return false;
+  }
+  return true;
+}
+
+// Unrolls the short digits that a stage's uses do not depend on, so that their copies share x.
+static void unroll_idle_digits(const balun_uses *uses) {
+  for (int first = 0, end; first < uses->count; first = end) {
+    end = balun_end_of_stage(uses, first);
+    balun_stage *stage = uses->items[first]->stage;
+    uint32_t idle = (1U << stage->digits.count) - 1;
+    for (int i = first; i < end; i++)
+      idle &= ~(uint32_t)balun_use_variables(uses->items[i]);
+    if (balun_digits_elements(&stage->digits, stage->unrolled | idle) <= CHEAP_UNROLL)
+      stage->unrolled |= idle;
+  }
+}
+
+typedef struct {
+  double elements, lanes; // over all uses
+  double most_in_lane;    // elements, in the stage that has most
+  double serial_in_lane;  // the same among stages that leave the device idle
+  bool delays_loop;       // an idle loop would compute it step by step
+} tally;
+
+static tally count_uses(const balun_plan *plan, const balun_node *x, const balun_uses *uses) {
+  const balun_target *target = &plan->target;
+  double device_lanes = target->lanes_are_threads ? 64.0 * target->cores : target->subgroup_lanes;
+  tally t = {0};
+  for (int first = 0, end; first < uses->count; first = end) {
+    end = balun_end_of_stage(uses, first);
+    const balun_stage *stage = uses->items[first]->stage;
+    double in_lane = balun_elements_in_lane(uses->items + first, end - first, x);
+    double lanes = balun_stage_lanes(stage), runs = balun_loop_runs(plan, stage->loop, x->loop);
+    t.elements += in_lane * lanes * runs;
+    t.lanes += lanes * runs;
+    t.most_in_lane = fmax(t.most_in_lane, in_lane);
+    if (lanes < device_lanes) {
+      t.serial_in_lane = fmax(t.serial_in_lane, in_lane);
+      t.delays_loop = t.delays_loop || runs > 1;
+    }
+  }
+  return t;
+}
+
+static bool is_computed_too_often(const balun_plan *plan, const balun_node *x, const tally *t,
+                                  double cone) {
+  double size = (double)balun_node_elements(x), load = balun_load_cost(x->dtype);
+  double barrier = plan->target.lanes_are_threads ? 6 : 0.5;
+  return (t->elements - size) * cone > (t->elements + size) * load + t->lanes * barrier;
+}
+
+static const char *weigh(const balun_plan *plan, const balun_node *x, const balun_uses *uses,
+                         double cone) {
+  if (balun_coupled_axes(x, -1) && !unroll_for_block(x, uses))
+    return "its elements are computed in blocks that its users' lanes cannot hold";
+
+  tally t = count_uses(plan, x, uses);
+  if (is_computed_too_often(plan, x, &t, cone)) {
+    double repeats = t.elements / (double)balun_node_elements(x);
+    unroll_idle_digits(uses);
+    t = count_uses(plan, x, uses);
+    if (is_computed_too_often(plan, x, &t, cone))
+      return balun_format(plan->arena, "each element is needed %.3g times", repeats);
+  }
+
+  if (t.delays_loop && cone > 4 * balun_load_cost(x->dtype))
+    return "it can be computed for all steps of a loop at once";
+  if (x->op != BALUN_OP_REDUCE)
+    return NULL;
+  if (t.most_in_lane > 1 && t.most_in_lane * cone > LANE_INSTRUCTIONS)
+    return "its users' lanes would each have too many sums";
+  if (t.serial_in_lane >= 4 && t.serial_in_lane * cone > 128)
+    return "it has work for more lanes than its users have";
+  return NULL;
+}
+
+const char *balun_reason_to_store(const balun_plan *plan, const balun_node *x,
+                                  const balun_uses *uses, double cone) {
+  if (x->op == BALUN_OP_RESULT)
+    return "it is the result of a loop";
+  if (x->n_in && is_too_intricate(x, uses) && balun_node_elements(x) <= INT32_MAX / 8)
+    return "its users' expressions would grow too large";
+  if (passes_through(x))
+    return NULL;
+
+  uint32_t *unrolled = BALUN_NEW(plan->arena, uint32_t, uses->count);
+  for (int i = 0; i < uses->count; i++)
+    unrolled[i] = uses->items[i]->stage->unrolled;
+  const char *reason = weigh(plan, x, uses, cone);
+  for (int i = 0; reason && i < uses->count; i++)
+    uses->items[i]->stage->unrolled = unrolled[i];
+  return reason;
+}

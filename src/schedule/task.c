@@ -1,0 +1,168 @@
+// Builds the loops of one stage in one work-group, as its mapping says.
+//
+// Threads take the whole box as one number and stride through it. A vector takes the fast digits as
+// one number, and the others are ordinary loops. Wherever a count does not divide evenly, the last
+// piece moves back to end with the box; it then writes a few elements again, with the same bits.
+#include "base/numbers.h"
+#include "schedule/lower.h"
+
+enum { MAX_REPEAT = 32 };
+
+typedef struct {
+  balun_lowering *l;
+  const balun_task *task;
+  int count;                      // of digits
+  int64_t pieces[BALUN_MAX_RANK]; // along each digit, after unrolling
+  const balun_index *piece[MAX_REPEAT][BALUN_MAX_RANK];
+  const balun_index *guard;
+} nest;
+
+static int64_t pieces_along(const balun_task *task, int d) {
+  return balun_ceil_div(task->visit.box[d].extent, task->mapping.unroll[d]);
+}
+
+static int64_t count_pieces(const balun_task *task, uint32_t digits) {
+  int64_t count = 1;
+  for (int d = 0; d < task->visit.stage->digits.count; d++)
+    count *= digits >> d & 1 ? pieces_along(task, d) : 1;
+  return count;
+}
+
+int64_t balun_task_lanes(const balun_task *task) {
+  return balun_ceil_div(count_pieces(task, UINT32_MAX), task->mapping.repeat) *
+         task->mapping.sharers;
+}
+
+// Deals a number out to the digits, and returns what is left. The last to get some takes it all.
+static const balun_index *deal(nest *n, int round, uint32_t digits, const balun_index *number,
+                               bool takes_all) {
+  for (int d = n->count - 1; d >= 0; d--) {
+    if (!(digits >> d & 1))
+      continue;
+    bool is_last =
+        takes_all && count_pieces(n->task, digits & ((1U << d) - 1)) == 1 && n->pieces[d] > 1;
+    n->piece[round][d] = is_last ? number : balun_index_mod(number, n->pieces[d]);
+    number =
+        is_last ? balun_index_constant(number->pool, 0) : balun_index_div(number, n->pieces[d]);
+  }
+  return number;
+}
+
+// The start of piece `number`, of `size` out of `total`.
+static const balun_index *start_of_piece(const balun_index *number, int64_t size, int64_t total) {
+  return balun_index_min(balun_index_scale(number, size),
+                         balun_index_constant(number->pool, total - size));
+}
+
+static void open_for_threads(nest *n) {
+  balun_kernel *k = n->l->k;
+  const balun_mapping *m = &n->task->mapping;
+  int64_t total = count_pieces(n->task, UINT32_MAX), in_round = balun_ceil_div(total, m->repeat);
+  const balun_index *limit = balun_index_constant(k->pool, in_round * m->sharers);
+  k->current = k->fence = balun_loop_block(k, k->current, k->lane, limit, k->lanes);
+
+  const balun_index *counter = k->current->counter;
+  n->l->sharer = m->sharers > 1 ? balun_index_mod(counter, m->sharers) : NULL;
+  for (int round = 0; round < m->repeat; round++) {
+    const balun_index *number = balun_index_shift(balun_index_div(counter, m->sharers),
+                                                  balun_min(round * in_round, total - in_round));
+    deal(n, round, ~m->fast, deal(n, round, m->fast, number, false), true);
+  }
+}
+
+static void open_fast_digits(nest *n) {
+  balun_kernel *k = n->l->k;
+  const balun_mapping *m = &n->task->mapping;
+  int64_t total = count_pieces(n->task, m->fast), size = (int64_t)m->repeat * k->lanes;
+  const balun_index *start = balun_index_constant(k->pool, 0);
+  if (total > size)
+    start = start_of_piece(balun_open(k, balun_ceil_div(total, size))->counter, size, total);
+  if (total < k->lanes)
+    n->guard = balun_index_less(k->lane, balun_index_constant(k->pool, total));
+
+  for (int round = 0; round < m->repeat; round++) {
+    int64_t offset = balun_min((int64_t)round * k->lanes, balun_max(total - k->lanes, 0));
+    deal(n, round, m->fast, balun_index_add(balun_index_shift(start, offset), k->lane), true);
+  }
+}
+
+static void open_for_vectors(nest *n) {
+  balun_kernel *k = n->l->k;
+  const balun_mapping *m = &n->task->mapping;
+  k->fence = balun_open(k, 1);
+  n->l->sharer = m->sharers > 1 ? k->lane : NULL;
+  if (!m->fast)
+    n->guard = balun_index_equal(k->lane, balun_index_constant(k->pool, 0));
+
+  for (int d = 0; d < n->count; d++) {
+    if (m->fast >> d == 1)
+      open_fast_digits(n);
+    if (m->fast >> d & 1)
+      continue;
+    const balun_index *counter =
+        n->pieces[d] > 1 ? balun_open(k, n->pieces[d])->counter : balun_index_constant(k->pool, 0);
+    for (int round = 0; round < m->repeat; round++)
+      n->piece[round][d] = counter;
+  }
+}
+
+static void emit_element(nest *n, const balun_index *const *digits) {
+  balun_lowering *l = n->l;
+  const balun_stage *stage = n->task->visit.stage;
+  const balun_index *row[1 + BALUN_MAX_RANK], **at = row + 1;
+  balun_join_position(l->k->pool, &stage->digits, stage->node->shape.rank, digits, at);
+
+  balun_value value = n->task->is_copy ? balun_read_device(l, stage->array, at)
+                                       : balun_evaluate(l, stage->node, at);
+  bool stacks = stage->array->kind == BALUN_ARRAY_STACK && !n->task->is_copy;
+  row[0] = stacks ? l->steps[stage->loop] : NULL;
+  balun_write_array(l, stage->array, stacks ? row : at, value, n->guard);
+}
+
+static void emit_copies(nest *n, int d, const balun_index *const *firsts,
+                        const balun_index **digits) {
+  if (d == n->count) {
+    emit_element(n, digits);
+    return;
+  }
+  for (int copy = 0; copy < n->task->mapping.unroll[d]; copy++) {
+    digits[d] = balun_index_shift(firsts[d], copy);
+    emit_copies(n, d + 1, firsts, digits);
+  }
+}
+
+void balun_emit_task(balun_lowering *l, const balun_task *task) {
+  balun_kernel *k = l->k;
+  balun_block *outer = k->current;
+  nest n = {l, task, task->visit.stage->digits.count, .guard = balun_index_constant(k->pool, 1)};
+  for (int d = 0; d < n.count; d++)
+    n.pieces[d] = pieces_along(task, d);
+  l->task = task;
+  l->values = l->sums = (balun_table){0};
+
+  if (k->target->lanes_are_threads)
+    open_for_threads(&n);
+  else
+    open_for_vectors(&n);
+  if (l->sharer)
+    n.guard = balun_index_equal(l->sharer, balun_index_constant(k->pool, 0));
+  if (!l->is_trial)
+    k->fence->comment = balun_format(k->arena, "%s array %d", task->is_copy ? "copy" : "compute",
+                                     task->visit.stage->array->id);
+
+  for (int round = 0; round < task->mapping.repeat; round++) {
+    const balun_index *firsts[BALUN_MAX_RANK], *digits[BALUN_MAX_RANK];
+    for (int d = 0; d < n.count; d++) {
+      balun_span span = task->visit.box[d];
+      int64_t unroll = task->mapping.unroll[d];
+      const balun_index *within = span.extent % unroll
+                                      ? start_of_piece(n.piece[round][d], unroll, span.extent)
+                                      : balun_index_scale(n.piece[round][d], unroll);
+      firsts[d] = balun_index_add(balun_box_start(l, span), within);
+    }
+    emit_copies(&n, 0, firsts, digits);
+  }
+  while (k->current != outer)
+    balun_close(k);
+  k->fence = outer;
+}

@@ -1,0 +1,21 @@
+// The kernels that could end in a given unit.
+#ifndef BALUN_SCHEDULE_TILING_H
+#define BALUN_SCHEDULE_TILING_H
+
+#include "schedule/plan.h"
+
+// A kernel of the unit and its `depth` nearest producers, at the best tile that was found.
+typedef struct balun_candidate {
+  int depth;
+  balun_tile tile;
+  double us;
+  balun_stages sources; // the units that it reads from device memory
+} balun_candidate;
+
+typedef BALUN_LIST(balun_candidate) balun_candidates;
+
+balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit);
+balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
+                               const balun_candidate *candidate);
+
+#endif
