@@ -8,10 +8,12 @@
 // thread in the middle of a piece can hold up a run.
 #include "base/pool.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -32,6 +34,7 @@ enum {
   MOST_SHARE_PIECES = 32,
   TEAM_SHARES = 8, // finished pieces are counted by team first, so that no counter is crowded
   PIECE_NS = 2000, // shorter pieces would not repay their claim
+  STEAL_AFTER_NS = 1000,
   YIELD_AFTER_NS = 30000,
   SLEEP_AFTER_NS = 200000,
 };
@@ -91,24 +94,30 @@ static void wake_sleepers(void) {
     syscall(SYS_futex, &pool.sleepers, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-// Returns the next value of `current`. Only workers yield: the caller has a deadline.
-static uint64_t wait_for_change(uint64_t seen, bool may_yield) {
+// Spins for about that long, and tells whether `current` has moved on.
+static bool changes_within(uint64_t seen, int64_t duration_ns, bool may_yield) {
   for (int64_t start_ns = 0;;) {
-    for (int spin = 0; spin < 64; spin++) {
-      uint64_t word = atomic_load_explicit(&pool.current, memory_order_acquire);
-      if (word != seen)
-        return word;
+    for (int spin = 0; spin < 8; spin++) {
+      if (atomic_load(&pool.current) != seen)
+        return true;
       relax();
     }
 
     int64_t now_ns = balun_now_ns();
     if (!start_ns)
       start_ns = now_ns;
-    if (now_ns - start_ns > SLEEP_AFTER_NS)
-      sleep_while(seen);
-    else if (may_yield && now_ns - start_ns > YIELD_AFTER_NS)
+    if (now_ns - start_ns > duration_ns)
+      return false;
+    if (may_yield && now_ns - start_ns > YIELD_AFTER_NS)
       sched_yield();
   }
+}
+
+// Returns the next value of `current`. Only workers yield: the caller has a deadline.
+static uint64_t wait_for_change(uint64_t seen, bool may_yield) {
+  while (!changes_within(seen, SLEEP_AFTER_NS, may_yield))
+    sleep_while(seen);
+  return atomic_load(&pool.current);
 }
 
 // ---- Stages
@@ -183,16 +192,24 @@ static void report_finished(const stage_view *view, int share, int n_pieces) {
     open_stage(pool.job, pool.stage + 1, view->word);
 }
 
+static void drain_share(const stage_view *view, int share, int thread) {
+  int n_done = 0;
+  for (int piece; (piece = claim_piece(view, share, share == thread)) >= 0; n_done++)
+    do_piece(view, piece, thread);
+  if (n_done)
+    report_finished(view, share, n_done);
+}
+
 static void help_with_stage(uint64_t word, int thread) {
   stage_view view = view_of(word);
+  if (thread < view.n_shares)
+    drain_share(&view, thread, thread);
 
-  for (int k = 0; k < view.n_shares && atomic_load(&pool.current) == word; k++) {
-    int share = (thread + k) % view.n_shares, n_done = 0;
-    for (int piece; (piece = claim_piece(&view, share, share == thread)) >= 0; n_done++)
-      do_piece(&view, piece, thread);
-    if (n_done)
-      report_finished(&view, share, n_done);
-  }
+  // Looking at a share takes its cache line from its owner, so first give the owners a moment.
+  if (view.n_shares == 0 || changes_within(word, STEAL_AFTER_NS, false))
+    return;
+  for (int k = 1; k <= view.n_shares && atomic_load(&pool.current) == word; k++)
+    drain_share(&view, (thread + k) % view.n_shares, thread);
 }
 
 void balun_pool_run_alone(const balun_pool_job *job) {
@@ -217,9 +234,16 @@ void balun_pool_run(const balun_pool_job *job) {
 
 // ---- Workers
 
-static void *serve(void *own_share) {
-  int thread = (int)((lone_word *)own_share - pool.shares);
+typedef struct newcomer {
+  int thread;
+  sem_t running;
+} newcomer;
+
+static void *serve(void *user) {
+  newcomer *self = user;
+  int thread = self->thread;
   pthread_setname_np(pthread_self(), "balun-worker");
+  sem_post(&self->running);
 
   for (uint64_t word = 0;;) {
     word = wait_for_change(word, true);
@@ -228,7 +252,8 @@ static void *serve(void *own_share) {
   return NULL;
 }
 
-// If it fails, the other threads take that share.
+// Waits until it runs, so that the first job does not meet its start. If it fails to start, the
+// other threads take its share.
 static void start_worker(int thread) {
   // Signals for the process belong to the host's threads. A new thread inherits this mask.
   static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
@@ -237,11 +262,17 @@ static void start_worker(int thread) {
   for (int i = 0; i < BALUN_COUNT(faults); i++)
     sigdelset(&blocked, faults[i]);
 
-  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  newcomer self = {.thread = thread};
+  sem_init(&self.running, 0, 0);
+
   pthread_t worker;
-  if (pthread_create(&worker, NULL, serve, &pool.shares[thread]) == 0)
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  if (pthread_create(&worker, NULL, serve, &self) == 0) {
     pthread_detach(worker);
+    TEMP_FAILURE_RETRY(sem_wait(&self.running));
+  }
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  sem_destroy(&self.running);
 }
 
 // The child of a fork has no workers, and may have been copied in the middle of another's job.
