@@ -25,6 +25,12 @@ run_readme_example() {
   venv/bin/balun --version
 }
 
+run_saved_engine() {
+  rm -f output
+  "$1" engine.balun input output
+  cmp output expected
+}
+
 echo "== From a wheel, built from the source distribution"
 quietly "$root/.venv/bin/python" -m build --no-isolation --outdir dist "$root"
 "$root/.venv/bin/python" -m venv venv
@@ -44,6 +50,8 @@ run_readme_example
 venv/bin/python - <<'PYTHON'
 import balun, numpy as np
 balun.compile(lambda x: 2 * x + 1, np.zeros(4, np.float32)).save("engine.balun")
+np.float32([0, 1, 2, 3]).tofile("input")
+np.float32([1, 3, 5, 7]).tofile("expected")
 PYTHON
 quietly cmake --install "$build" --prefix "$work/prefix"
 
@@ -60,12 +68,12 @@ endforeach()
 CMAKE
 quietly cmake -S user -B user/build -G Ninja -DCMAKE_PREFIX_PATH="$work/prefix"
 quietly cmake --build user/build
-user/build/with_balun engine.balun
-user/build/with_static engine.balun
+run_saved_engine user/build/with_balun
+run_saved_engine user/build/with_static
 
 echo "== From C, through pkg-config"
 PKG_CONFIG_PATH=$(dirname "$(find "$work/prefix" -name balun.pc)")
 export PKG_CONFIG_PATH
 # shellcheck disable=SC2046 # a list of flags
 cc "$root/examples/c/run_saved.c" $(pkg-config --cflags --libs balun) -o run_saved
-LD_LIBRARY_PATH=$(pkg-config --variable=libdir balun) ./run_saved engine.balun
+LD_LIBRARY_PATH=$(pkg-config --variable=libdir balun) run_saved_engine ./run_saved

@@ -26,24 +26,24 @@ balun_status balun_cli_fail(balun_error *err, balun_status status, const char *f
     __attribute__((format(printf, 3, 4)));
 
 // A command is given the engine of `options->program`, if it takes one.
-typedef balun_status balun_command(const balun_options *options, balun_engine *engine,
-                                   balun_error *err);
+typedef balun_status balun_cli_command(const balun_options *options, balun_engine *engine,
+                                       balun_error *err);
 
-balun_command balun_devices_command, balun_compile_command, balun_explain_command;
-balun_command balun_run_command, balun_bench_command;
+balun_cli_command balun_devices_command, balun_compile_command, balun_explain_command;
+balun_cli_command balun_run_command, balun_bench_command;
 
 // A string, with any bytes that are not UTF-8 replaced.
-json_t *balun_json_text(const char *text);
-json_t *balun_json_port(const balun_engine_info *info, const balun_port *port, bool is_input);
+json_t *balun_cli_json_text(const char *text);
+json_t *balun_cli_json_port(const balun_engine_info *info, const balun_port *port, bool is_input);
 // Takes the reference.
-balun_status balun_print_json(json_t *value, balun_error *err);
+balun_status balun_cli_print_json(json_t *value, balun_error *err);
 
 // As in "complex64[4,14,n<=3276]".
 typedef struct balun_type_name {
   char text[400];
 } balun_type_name;
 
-balun_type_name balun_name_type(balun_dtype dtype, const balun_shape *shape);
-balun_type_name balun_name_input_type(const balun_engine_info *info, const balun_port *port);
+balun_type_name balun_cli_name_type(balun_dtype dtype, const balun_shape *shape);
+balun_type_name balun_cli_name_input_type(const balun_engine_info *info, const balun_port *port);
 
 #endif

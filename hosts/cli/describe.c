@@ -23,10 +23,11 @@ balun_status balun_devices_command(const balun_options *options, balun_engine *e
   if (options->json) {
     json_t *list = json_array();
     for (const balun_device_info *d = devices; d < devices + count; d++)
-      json_array_append_new(list, json_pack("{s:s, s:s, s:o, s:i, s:I}", "name", d->name, "target",
-                                            d->target, "model", balun_json_text(d->model), "cores",
-                                            d->cores, "memory_bytes", (json_int_t)d->memory_bytes));
-    return balun_print_json(list, err);
+      json_array_append_new(list,
+                            json_pack("{s:s, s:s, s:o, s:i, s:I}", "name", d->name, "target",
+                                      d->target, "model", balun_cli_json_text(d->model), "cores",
+                                      d->cores, "memory_bytes", (json_int_t)d->memory_bytes));
+    return balun_cli_print_json(list, err);
   }
 
   printf("%-8s %-10s %5s %10s  %s\n", "device", "target", "cores", "memory", "model");
@@ -37,19 +38,20 @@ balun_status balun_devices_command(const balun_options *options, balun_engine *e
 }
 
 static json_t *kernel_json(const balun_kernel_info *kernel, bool explained, bool with_source) {
-  return json_pack("{s:o, s:I, s:i, s:I, s:f, s:o*, s:o*}", "name", balun_json_text(kernel->name),
-                   "groups", (json_int_t)kernel->groups, "lanes", kernel->lanes, "local_bytes",
-                   (json_int_t)kernel->local_bytes, "estimated_us", kernel->estimated_us,
-                   "explanation", explained ? balun_json_text(kernel->explanation) : NULL, "source",
-                   with_source ? balun_json_text(kernel->source) : NULL);
+  return json_pack("{s:o, s:I, s:i, s:I, s:f, s:o*, s:o*}", "name",
+                   balun_cli_json_text(kernel->name), "groups", (json_int_t)kernel->groups, "lanes",
+                   kernel->lanes, "local_bytes", (json_int_t)kernel->local_bytes, "estimated_us",
+                   kernel->estimated_us, "explanation",
+                   explained ? balun_cli_json_text(kernel->explanation) : NULL, "source",
+                   with_source ? balun_cli_json_text(kernel->source) : NULL);
 }
 
 static json_t *engine_json(const balun_engine_info *info, bool explained, bool with_source) {
   json_t *inputs = json_array(), *outputs = json_array(), *kernels = json_array();
   for (int i = 0; i < info->n_inputs; i++)
-    json_array_append_new(inputs, balun_json_port(info, &info->inputs[i], true));
+    json_array_append_new(inputs, balun_cli_json_port(info, &info->inputs[i], true));
   for (int o = 0; o < info->n_outputs; o++)
-    json_array_append_new(outputs, balun_json_port(info, &info->outputs[o], false));
+    json_array_append_new(outputs, balun_cli_json_port(info, &info->outputs[o], false));
   for (int k = 0; k < info->n_kernels; k++)
     json_array_append_new(kernels, kernel_json(&info->kernels[k], explained, with_source));
 
@@ -67,9 +69,9 @@ static void print_summary(const char *path, const balun_engine_info *info) {
          info->constant_bytes);
 
   for (const balun_port *port = info->inputs; port < info->inputs + info->n_inputs; port++)
-    printf("  input   %s: %s\n", port->name, balun_name_input_type(info, port).text);
+    printf("  input   %s: %s\n", port->name, balun_cli_name_input_type(info, port).text);
   for (const balun_port *port = info->outputs; port < info->outputs + info->n_outputs; port++)
-    printf("  output  %s: %s\n", port->name, balun_name_type(port->dtype, &port->shape).text);
+    printf("  output  %s: %s\n", port->name, balun_cli_name_type(port->dtype, &port->shape).text);
 }
 
 static void print_lines(const char *indent, const char *text) {
@@ -88,7 +90,7 @@ balun_status balun_compile_command(const balun_options *options, balun_engine *e
 
   const balun_engine_info *info = balun_engine_describe(engine);
   if (options->json)
-    return balun_print_json(engine_json(info, false, false), err);
+    return balun_cli_print_json(engine_json(info, false, false), err);
   print_summary(path, info);
   return BALUN_OK;
 }
@@ -97,7 +99,7 @@ balun_status balun_explain_command(const balun_options *options, balun_engine *e
                                    balun_error *err) {
   const balun_engine_info *info = balun_engine_describe(engine);
   if (options->json)
-    return balun_print_json(engine_json(info, true, !options->no_source), err);
+    return balun_cli_print_json(engine_json(info, true, !options->no_source), err);
 
   print_summary(options->program, info);
   const balun_kernel_info *end = info->kernels + info->n_kernels;

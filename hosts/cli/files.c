@@ -13,7 +13,7 @@ static balun_status fail_on(const char *path, balun_error *err) {
   return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
 }
 
-static bool read_stream(FILE *stream, balun_contents *out) {
+static bool read_stream(FILE *stream, balun_cli_contents *out) {
   struct stat status;
   size_t known_bytes = fstat(fileno(stream), &status) == 0 ? (size_t)status.st_size : 0;
   for (size_t capacity = known_bytes + 4096;; capacity *= 2) {
@@ -33,8 +33,8 @@ static bool read_stream(FILE *stream, balun_contents *out) {
   }
 }
 
-balun_status balun_read_contents(const char *path, balun_contents *out, balun_error *err) {
-  *out = (balun_contents){.path = path};
+balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err) {
+  *out = (balun_cli_contents){.path = path};
   FILE *stream = fopen(path, "rb");
   if (!stream)
     return fail_on(path, err);
@@ -44,7 +44,7 @@ balun_status balun_read_contents(const char *path, balun_contents *out, balun_er
   return status;
 }
 
-static balun_status open_contents(const balun_contents *file, balun_device *device,
+static balun_status open_contents(const balun_cli_contents *file, balun_device *device,
                                   balun_engine **out, balun_error *err) {
   if (balun_is_saved_engine(file->data, file->size_bytes))
     return balun_engine_load(file->path, device, out, err);
@@ -56,13 +56,13 @@ static balun_status open_contents(const balun_contents *file, balun_device *devi
   return status;
 }
 
-balun_status balun_open_program(const char *path, const char *device_name, balun_engine **out,
-                                balun_error *err) {
+balun_status balun_cli_open_program(const char *path, const char *device_name, balun_engine **out,
+                                    balun_error *err) {
   balun_device *device;
   BALUN_TRY(balun_device_open(device_name, &device, err));
 
-  balun_contents file;
-  balun_status status = balun_read_contents(path, &file, err);
+  balun_cli_contents file;
+  balun_status status = balun_cli_read_contents(path, &file, err);
   if (status == BALUN_OK)
     status = open_contents(&file, device, out, err);
   free(file.data);
@@ -73,14 +73,14 @@ balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err
   array->data = calloc(balun_host_array_bytes(array) + 1, 1);
   if (!array->data)
     return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory for %s",
-                          balun_name_type(array->dtype, &array->shape).text);
+                          balun_cli_name_type(array->dtype, &array->shape).text);
   return BALUN_OK;
 }
 
-balun_status balun_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
-                              balun_error *err) {
-  balun_contents file;
-  balun_status status = balun_read_contents(path, &file, err);
+balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
+                                  balun_error *err) {
+  balun_cli_contents file;
+  balun_status status = balun_cli_read_contents(path, &file, err);
   if (status == BALUN_OK && balun_is_npy(&file))
     status = balun_npy_decode(&file, out, err);
   else if (status == BALUN_OK)
@@ -111,7 +111,8 @@ static bool replace_file(const char *path, const balun_host_array *array) {
   return replaced;
 }
 
-balun_status balun_write_array(const char *path, const balun_host_array *array, balun_error *err) {
+balun_status balun_cli_write_array(const char *path, const balun_host_array *array,
+                                   balun_error *err) {
   // A pipe or a device, such as /dev/null, is written to and never replaced.
   struct stat existing;
   if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode)) {

@@ -7,17 +7,17 @@
 #include "cli.h"
 
 // The whole of a file or pipe. The caller frees `data`, which ends in an extra zero byte.
-typedef struct balun_contents {
+typedef struct balun_cli_contents {
   const char *path;
   char *data;
   size_t size_bytes;
-} balun_contents;
+} balun_cli_contents;
 
-balun_status balun_read_contents(const char *path, balun_contents *out, balun_error *err);
+balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err);
 
 // Compiles StableHLO text or loads a saved engine, whichever the file holds.
-balun_status balun_open_program(const char *path, const char *device, balun_engine **out,
-                                balun_error *err);
+balun_status balun_cli_open_program(const char *path, const char *device, balun_engine **out,
+                                    balun_error *err);
 
 // Dense, row-major and in this machine's byte order. The caller frees `data`.
 typedef struct balun_host_array {
@@ -34,16 +34,18 @@ static inline size_t balun_host_array_bytes(const balun_host_array *array) {
 balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err);
 
 // Reads either format. Two channels of a WAV file are I and Q if `wanted` is complex.
-balun_status balun_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
-                              balun_error *err);
+balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
+                                  balun_error *err);
 // Writes .npy, atomically.
-balun_status balun_write_array(const char *path, const balun_host_array *array, balun_error *err);
+balun_status balun_cli_write_array(const char *path, const balun_host_array *array,
+                                   balun_error *err);
 
-bool balun_is_npy(const balun_contents *file);
-balun_status balun_npy_decode(const balun_contents *file, balun_host_array *out, balun_error *err);
+bool balun_is_npy(const balun_cli_contents *file);
+balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
+                              balun_error *err);
 void balun_npy_encode(const balun_host_array *array, FILE *stream);
 
-balun_status balun_wav_decode(const balun_contents *file, bool as_complex, balun_host_array *out,
-                              balun_error *err);
+balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+                              balun_host_array *out, balun_error *err);
 
 #endif

@@ -35,7 +35,7 @@ static const char help[] =
 
 typedef struct command {
   const char *name;
-  balun_command *run;
+  balun_cli_command *run;
   bool takes_program, takes_inputs;
   int max_outputs;
 } command;
@@ -151,7 +151,7 @@ static request parse_words(int count, char **words, balun_options *options, cons
 static balun_status execute(const command *chosen, const balun_options *options, balun_error *err) {
   balun_engine *engine = NULL;
   if (options->program)
-    BALUN_TRY(balun_open_program(options->program, options->device, &engine, err));
+    BALUN_TRY(balun_cli_open_program(options->program, options->device, &engine, err));
 
   balun_status status = chosen->run(options, engine, err);
   balun_engine_destroy(engine);

@@ -120,7 +120,7 @@ static void swap_bytes(balun_host_array *array) {
   }
 }
 
-static balun_status find_header(const balun_contents *file, size_t *start, size_t *length,
+static balun_status find_header(const balun_cli_contents *file, size_t *start, size_t *length,
                                 balun_error *err) {
   const unsigned char *bytes = (const unsigned char *)file->data;
   int version = bytes[MAGIC_BYTES];
@@ -138,11 +138,12 @@ static balun_status find_header(const balun_contents *file, size_t *start, size_
   return BALUN_OK;
 }
 
-bool balun_is_npy(const balun_contents *file) {
+bool balun_is_npy(const balun_cli_contents *file) {
   return file->size_bytes >= MAGIC_BYTES && memcmp(file->data, MAGIC, MAGIC_BYTES) == 0;
 }
 
-balun_status balun_npy_decode(const balun_contents *file, balun_host_array *out, balun_error *err) {
+balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
+                              balun_error *err) {
   size_t start, length;
   BALUN_TRY(find_header(file, &start, &length, err));
   char *header = strndup(file->data + start, length);
@@ -159,7 +160,8 @@ balun_status balun_npy_decode(const balun_contents *file, balun_host_array *out,
   size_t present_bytes = file->size_bytes - start - length;
   if (size_overflows(out) || balun_host_array_bytes(out) != present_bytes)
     return balun_cli_fail(err, BALUN_INVALID, "%s: its %zu bytes of data are not the size of %s",
-                          file->path, present_bytes, balun_name_type(out->dtype, &out->shape).text);
+                          file->path, present_bytes,
+                          balun_cli_name_type(out->dtype, &out->shape).text);
 
   BALUN_TRY(balun_host_array_allocate(out, err));
   if (order.fortran)

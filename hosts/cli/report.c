@@ -43,18 +43,18 @@ static const char *size_name(const balun_engine_info *info, const balun_port *po
   return port->sizes[axis] < 0 ? NULL : info->sizes[port->sizes[axis]].name;
 }
 
-balun_type_name balun_name_type(balun_dtype dtype, const balun_shape *shape) {
+balun_type_name balun_cli_name_type(balun_dtype dtype, const balun_shape *shape) {
   return name_type(dtype, shape, NULL);
 }
 
-balun_type_name balun_name_input_type(const balun_engine_info *info, const balun_port *port) {
+balun_type_name balun_cli_name_input_type(const balun_engine_info *info, const balun_port *port) {
   const char *size_names[BALUN_MAX_RANK] = {0};
   for (int k = 0; k < port->shape.rank; k++)
     size_names[k] = size_name(info, port, k);
   return name_type(port->dtype, &port->shape, size_names);
 }
 
-json_t *balun_json_text(const char *text) {
+json_t *balun_cli_json_text(const char *text) {
   json_t *string = json_string(text);
   char *ascii = string ? NULL : strdup(text);
   if (!ascii)
@@ -68,20 +68,20 @@ json_t *balun_json_text(const char *text) {
   return string;
 }
 
-json_t *balun_json_port(const balun_engine_info *info, const balun_port *port, bool is_input) {
+json_t *balun_cli_json_port(const balun_engine_info *info, const balun_port *port, bool is_input) {
   json_t *shape = json_array(), *sizes = is_input && info->n_sizes ? json_array() : NULL;
   for (int k = 0; k < port->shape.rank; k++) {
     json_array_append_new(shape, json_integer(port->shape.dims[k]));
     if (sizes) {
       const char *name = size_name(info, port, k);
-      json_array_append_new(sizes, name ? balun_json_text(name) : json_null());
+      json_array_append_new(sizes, name ? balun_cli_json_text(name) : json_null());
     }
   }
-  return json_pack("{s:o, s:s, s:o, s:o*}", "name", balun_json_text(port->name), "dtype",
+  return json_pack("{s:o, s:s, s:o, s:o*}", "name", balun_cli_json_text(port->name), "dtype",
                    balun_dtype_name(port->dtype), "shape", shape, "sizes", sizes);
 }
 
-balun_status balun_print_json(json_t *value, balun_error *err) {
+balun_status balun_cli_print_json(json_t *value, balun_error *err) {
   if (!value)
     return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
 

@@ -60,11 +60,11 @@ static balun_status take_sizes(job *j, const balun_port *port, const char *path,
 
 static balun_status read_input(job *j, const balun_port *port, const char *path,
                                balun_host_array *array, balun_error *err) {
-  BALUN_TRY(balun_read_array(path, port->dtype, array, err));
+  BALUN_TRY(balun_cli_read_array(path, port->dtype, array, err));
   if (!fits(array, port))
     return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
-                          balun_name_input_type(j->info, port).text, port->name,
-                          balun_name_type(array->dtype, &array->shape).text);
+                          balun_cli_name_input_type(j->info, port).text, port->name,
+                          balun_cli_name_type(array->dtype, &array->shape).text);
   return take_sizes(j, port, path, &array->shape, err);
 }
 
@@ -157,7 +157,7 @@ static balun_status write_output(const job *j, int output, const char *path, bal
   balun_status status = balun_memory_read(j->info->device, j->outputs[output], array.data,
                                           balun_host_array_bytes(&array), err);
   if (status == BALUN_OK)
-    status = balun_write_array(path, &array, err);
+    status = balun_cli_write_array(path, &array, err);
   free(array.data);
   return status;
 }
@@ -167,8 +167,8 @@ static json_t *outputs_json(const job *j, const balun_options *options) {
   for (int o = 0; o < j->info->n_outputs; o++) {
     balun_port port = j->info->outputs[o];
     port.shape = describe_output(j, o).shape;
-    json_t *entry = balun_json_port(j->info, &port, false);
-    json_object_set_new(entry, "file", balun_json_text(options->outputs[o]));
+    json_t *entry = balun_cli_json_port(j->info, &port, false);
+    json_object_set_new(entry, "file", balun_cli_json_text(options->outputs[o]));
     json_array_append_new(outputs, entry);
   }
   return json_pack("{s:s, s:o}", "device", balun_device_describe(j->info->device)->name, "outputs",
@@ -180,7 +180,7 @@ static balun_status run(const job *j, const balun_options *options, balun_error 
   BALUN_TRY(balun_context_wait(j->context, err));
   for (int o = 0; o < j->info->n_outputs; o++)
     BALUN_TRY(write_output(j, o, options->outputs[o], err));
-  return options->json ? balun_print_json(outputs_json(j, options), err) : BALUN_OK;
+  return options->json ? balun_cli_print_json(outputs_json(j, options), err) : BALUN_OK;
 }
 
 static balun_status print_timing(const balun_engine_info *info, const balun_timing *timing,
@@ -189,15 +189,15 @@ static balun_status print_timing(const balun_engine_info *info, const balun_timi
   if (as_json) {
     json_t *kernels = json_array();
     for (int k = 0; k < info->n_kernels; k++)
-      json_array_append_new(kernels,
-                            json_pack("{s:o, s:f}", "name", balun_json_text(info->kernels[k].name),
-                                      "us", kernel_us[k]));
-    return balun_print_json(json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o}", "device", device->name,
-                                      "runs", timing->runs, "device_us", timing->device_us,
-                                      "call_us", timing->call_us, "call_min_us",
-                                      timing->call_min_us, "call_p99_us", timing->call_p99_us,
-                                      "kernels", kernels),
-                            err);
+      json_array_append_new(kernels, json_pack("{s:o, s:f}", "name",
+                                               balun_cli_json_text(info->kernels[k].name), "us",
+                                               kernel_us[k]));
+    return balun_cli_print_json(json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o}", "device",
+                                          device->name, "runs", timing->runs, "device_us",
+                                          timing->device_us, "call_us", timing->call_us,
+                                          "call_min_us", timing->call_min_us, "call_p99_us",
+                                          timing->call_p99_us, "kernels", kernels),
+                                err);
   }
 
   printf("%s (%s), medians of %d runs\n", device->name, device->model, timing->runs);

@@ -5,7 +5,7 @@
 #include "files.h"
 
 typedef struct cursor {
-  const balun_contents *file;
+  const balun_cli_contents *file;
   sf_count_t position;
 } cursor;
 
@@ -55,8 +55,8 @@ static balun_status read_frames(const char *path, SNDFILE *sound, const SF_INFO 
   return BALUN_OK;
 }
 
-balun_status balun_wav_decode(const balun_contents *file, bool as_complex, balun_host_array *out,
-                              balun_error *err) {
+balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+                              balun_host_array *out, balun_error *err) {
   SF_VIRTUAL_IO io = {
       .get_filelen = cursor_length, .seek = cursor_seek, .read = cursor_read, .tell = cursor_tell};
   cursor at = {.file = file};

@@ -14,7 +14,7 @@ typedef enum outcome { FAILED = -1, DECLINED, BORROWED } outcome;
 
 typedef struct request {
   balun_py_engine *engine;
-  balun_lane *lane;
+  balun_py_lane *lane;
   int input;
   const balun_port *port;
   PyObject *value;
@@ -32,12 +32,12 @@ static bool shape_fits(const balun_shape *shape, const balun_port *port) {
   return true;
 }
 
-static outcome borrow_result(const request *r, balun_argument *out) {
+static outcome borrow_result(const request *r, balun_py_argument *out) {
   if (!PyObject_TypeCheck(r->value, balun_py.array_type))
     return DECLINED;
 
-  const balun_array *array = (balun_array *)r->value;
-  const balun_lane *maker = array->lane;
+  const balun_py_array *array = (balun_py_array *)r->value;
+  const balun_py_lane *maker = array->lane;
   bool on_host = balun_py_is_host(maker->info->device);
   if (array->dtype != r->port->dtype || !shape_fits(&array->shape, r->port) ||
       (!on_host && maker->info->device != r->lane->info->device))
@@ -54,11 +54,11 @@ static outcome borrow_result(const request *r, balun_argument *out) {
 
 // JAX's DLPack export takes microseconds. Its arrays never change, so what an export said holds for
 // as long as the array keeps its buffer, which deletion and donation take away.
-static outcome borrow_remembered(const request *r, balun_argument *out) {
-  const balun_memo *known = &r->engine->memos[r->input];
+static outcome borrow_remembered(const request *r, balun_py_argument *out) {
+  const balun_py_memo *known = &r->engine->memos[r->input];
   if (!known->array || PyWeakref_GetObject(known->array) != r->value)
     return DECLINED;
-  balun_memo memo = *known; // another thread may replace it during the calls below
+  balun_py_memo memo = *known; // another thread may replace it during the calls below
 
   PyObject *deleted = PyObject_CallMethodObjArgs(r->value, balun_py.is_deleted, NULL);
   bool alive = deleted == Py_False;
@@ -80,14 +80,14 @@ static outcome borrow_remembered(const request *r, balun_argument *out) {
   return BORROWED;
 }
 
-static outcome remember(const request *r, const balun_argument *argument) {
+static outcome remember(const request *r, const balun_py_argument *argument) {
   PyObject *reference = PyWeakref_NewRef(r->value, NULL);
   if (!reference)
     return FAILED;
 
-  balun_memo *memo = &r->engine->memos[r->input];
+  balun_py_memo *memo = &r->engine->memos[r->input];
   Py_XDECREF(memo->array);
-  *memo = (balun_memo){reference, argument->memory, argument->shape};
+  *memo = (balun_py_memo){reference, argument->memory, argument->shape};
   return BORROWED;
 }
 
@@ -107,7 +107,7 @@ static bool format_fits(const char *format, balun_dtype dtype) {
   return false;
 }
 
-static outcome take_buffer(const request *r, balun_argument *out) {
+static outcome take_buffer(const request *r, balun_py_argument *out) {
   const Py_buffer *buffer = &out->buffer;
   if (buffer->ndim > BALUN_MAX_RANK || (size_t)buffer->itemsize != balun_dtype_size(r->port->dtype))
     return DECLINED;
@@ -120,7 +120,7 @@ static outcome take_buffer(const request *r, balun_argument *out) {
   return shape_fits(&out->shape, r->port) ? BORROWED : DECLINED;
 }
 
-static outcome borrow_buffer(const request *r, balun_argument *out) {
+static outcome borrow_buffer(const request *r, balun_py_argument *out) {
   if (!PyObject_CheckBuffer(r->value))
     return DECLINED;
   if (PyObject_GetBuffer(r->value, &out->buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
@@ -137,7 +137,7 @@ static outcome borrow_buffer(const request *r, balun_argument *out) {
 }
 
 // Engine._lend gives None, or a capsule, the owner's stream if known, and whether it is JAX's.
-static outcome borrow_dlpack(const request *r, balun_argument *out) {
+static outcome borrow_dlpack(const request *r, balun_py_argument *out) {
   unsigned long long our_stream = (uintptr_t)balun_context_stream(r->lane->context);
   PyObject *loan = PyObject_CallMethod((PyObject *)r->engine, "_lend", "OK", r->value, our_stream);
   if (!loan)
@@ -150,7 +150,7 @@ static outcome borrow_dlpack(const request *r, balun_argument *out) {
   int from_jax;
   if (!PyArg_ParseTuple(loan, "OOp", &capsule, &stream, &from_jax))
     return FAILED;
-  if (!balun_dlpack_read(capsule, r->port->dtype, out) || !shape_fits(&out->shape, r->port))
+  if (!balun_py_dlpack_read(capsule, r->port->dtype, out) || !shape_fits(&out->shape, r->port))
     return PyErr_Occurred() ? FAILED : DECLINED;
 
   out->guard = stream == Py_None ? BALUN_GUARD_WAIT : BALUN_GUARD_STREAM;
@@ -159,26 +159,27 @@ static outcome borrow_dlpack(const request *r, balun_argument *out) {
 }
 
 // Engine._convert gives a dense NumPy array of the input's type that nobody else holds, or raises.
-static outcome borrow_copy(const request *r, balun_argument *out) {
+static outcome borrow_copy(const request *r, balun_py_argument *out) {
   out->owner = PyObject_CallMethod((PyObject *)r->engine, "_convert", "iO", r->input, r->value);
   if (!out->owner || PyObject_GetBuffer(out->owner, &out->buffer, PyBUF_ND) != 0)
     return FAILED;
   return take_buffer(r, out);
 }
 
-bool balun_argument_borrow(balun_py_engine *engine, balun_lane *lane, int input, PyObject *value) {
-  static outcome (*const routes[])(const request *, balun_argument *) = {
+bool balun_py_argument_borrow(balun_py_engine *engine, balun_py_lane *lane, int input,
+                              PyObject *value) {
+  static outcome (*const routes[])(const request *, balun_py_argument *) = {
       borrow_result, borrow_remembered, borrow_buffer, borrow_dlpack, borrow_copy,
   };
 
   request r = {engine, lane, input, &lane->info->inputs[input], value};
-  balun_argument *argument = &lane->arguments[input];
+  balun_py_argument *argument = &lane->arguments[input];
   for (size_t i = 0; i < sizeof routes / sizeof *routes; i++) {
     outcome result = routes[i](&r, argument);
     if (result == BORROWED)
       return true;
 
-    balun_argument_release(argument);
+    balun_py_argument_release(argument);
     if (result == FAILED)
       return false;
   }
@@ -186,7 +187,7 @@ bool balun_argument_borrow(balun_py_engine *engine, balun_lane *lane, int input,
   return false;
 }
 
-void balun_argument_release(balun_argument *argument) {
+void balun_py_argument_release(balun_py_argument *argument) {
   if (argument->buffer.obj)
     PyBuffer_Release(&argument->buffer);
   Py_CLEAR(argument->owner);

@@ -6,7 +6,7 @@
 
 #include "dlpack.h"
 
-static size_t size_bytes(const balun_array *array) {
+static size_t size_bytes(const balun_py_array *array) {
   return balun_py_size_bytes(array->dtype, &array->shape);
 }
 
@@ -18,20 +18,20 @@ static size_t capacity_for(size_t needed, size_t bound) {
   return capacity < bound ? capacity : bound;
 }
 
-balun_array *balun_array_create(PyTypeObject *type, balun_lane *lane, int output,
-                                const balun_shape *shape) {
-  balun_array *array = (balun_array *)PyType_GenericAlloc(type, 0);
+balun_py_array *balun_py_array_create(PyTypeObject *type, balun_py_lane *lane, int output,
+                                      const balun_shape *shape) {
+  balun_py_array *array = (balun_py_array *)PyType_GenericAlloc(type, 0);
   if (!array)
     return NULL;
 
   const balun_port *port = &lane->info->outputs[output];
-  array->lane = (balun_lane *)Py_NewRef((PyObject *)lane);
+  array->lane = (balun_py_lane *)Py_NewRef((PyObject *)lane);
   array->run = lane->started + 1;
   array->dtype = port->dtype;
   array->shape = *shape;
 
   size_t bound = balun_py_size_bytes(port->dtype, &port->shape);
-  array->block = balun_pool_take(&lane->pool, capacity_for(size_bytes(array), bound));
+  array->block = balun_py_pool_take(&lane->pool, capacity_for(size_bytes(array), bound));
   if (!array->block) {
     Py_DECREF((PyObject *)array);
     return NULL;
@@ -40,32 +40,32 @@ balun_array *balun_array_create(PyTypeObject *type, balun_lane *lane, int output
 }
 
 static void array_dealloc(PyObject *self) {
-  balun_array *array = (balun_array *)self;
-  balun_lane *lane = array->lane;
+  balun_py_array *array = (balun_py_array *)self;
+  balun_py_lane *lane = array->lane;
   if (array->block)
-    balun_pool_give(&lane->pool, array->block);
+    balun_py_pool_give(&lane->pool, array->block);
   if (lane->users == 0 && lane->finished == lane->started)
-    balun_pool_trim(&lane->pool);
+    balun_py_pool_trim(&lane->pool);
 
   Py_DECREF((PyObject *)lane);
   balun_py_free(self);
 }
 
 static PyObject *array_block_until_ready(PyObject *self, PyObject *Py_UNUSED(args)) {
-  const balun_array *array = (balun_array *)self;
-  return balun_lane_wait(array->lane, array->run) ? Py_NewRef(self) : NULL;
+  const balun_py_array *array = (balun_py_array *)self;
+  return balun_py_lane_wait(array->lane, array->run) ? Py_NewRef(self) : NULL;
 }
 
 static PyObject *array_is_ready(PyObject *self, PyObject *Py_UNUSED(args)) {
-  const balun_array *array = (balun_array *)self;
-  balun_lane_poll(array->lane);
+  const balun_py_array *array = (balun_py_array *)self;
+  balun_py_lane_poll(array->lane);
   return PyBool_FromLong(array->run <= array->lane->finished);
 }
 
 static PyObject *array_read_into(PyObject *self, PyObject *destination) {
-  const balun_array *array = (balun_array *)self;
+  const balun_py_array *array = (balun_py_array *)self;
   Py_buffer buffer;
-  if (!balun_lane_wait(array->lane, array->run) ||
+  if (!balun_py_lane_wait(array->lane, array->run) ||
       PyObject_GetBuffer(destination, &buffer, PyBUF_WRITABLE) != 0)
     return NULL;
   assert((size_t)buffer.len == size_bytes(array));
@@ -81,7 +81,7 @@ static PyObject *array_read_into(PyObject *self, PyObject *destination) {
 }
 
 static PyObject *array_signal_stream(PyObject *self, PyObject *handle) {
-  const balun_array *array = (balun_array *)self;
+  const balun_py_array *array = (balun_py_array *)self;
   void *stream = PyLong_AsVoidPtr(handle);
   if (PyErr_Occurred())
     return NULL;
@@ -89,19 +89,19 @@ static PyObject *array_signal_stream(PyObject *self, PyObject *handle) {
     Py_RETURN_NONE;
 
   balun_error err;
-  PyThreadState *thread = balun_lane_lock(array->lane);
+  PyThreadState *thread = balun_py_lane_lock(array->lane);
   balun_status status = balun_context_signal_stream(array->lane->context, stream, &err);
-  balun_lane_unlock(array->lane, thread);
+  balun_py_lane_unlock(array->lane, thread);
   return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
 }
 
 static PyObject *array_export(PyObject *self, PyObject *Py_UNUSED(args)) {
-  return balun_dlpack_export((balun_array *)self);
+  return balun_py_dlpack_export((balun_py_array *)self);
 }
 
 // Gives plain bytes, which is all that Array.__array__ needs. Runs on a CPU are over by now.
 static int array_get_buffer(PyObject *self, Py_buffer *view, int flags) {
-  const balun_array *array = (balun_array *)self;
+  const balun_py_array *array = (balun_py_array *)self;
   if (!balun_py_is_host(array->lane->info->device) || (flags & (PyBUF_FORMAT | PyBUF_ND))) {
     PyErr_SetString(PyExc_BufferError, "pass this array through numpy.asarray first");
     view->obj = NULL;
@@ -112,15 +112,15 @@ static int array_get_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static PyObject *array_shape(PyObject *self, void *Py_UNUSED(closure)) {
-  return balun_py_shape_tuple(&((balun_array *)self)->shape);
+  return balun_py_shape_tuple(&((balun_py_array *)self)->shape);
 }
 
 static PyObject *array_dtype_name(PyObject *self, void *Py_UNUSED(closure)) {
-  return PyUnicode_FromString(balun_dtype_name(((balun_array *)self)->dtype));
+  return PyUnicode_FromString(balun_dtype_name(((balun_py_array *)self)->dtype));
 }
 
 static PyObject *array_device(PyObject *self, void *Py_UNUSED(closure)) {
-  const balun_device *device = ((balun_array *)self)->lane->info->device;
+  const balun_device *device = ((balun_py_array *)self)->lane->info->device;
   return PyUnicode_FromString(balun_device_describe(device)->name);
 }
 
@@ -149,9 +149,9 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec balun_array_spec = {
+PyType_Spec balun_py_array_spec = {
     .name = "balun._core.Array",
-    .basicsize = sizeof(balun_array),
+    .basicsize = sizeof(balun_py_array),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = slots,
 };

@@ -4,19 +4,19 @@
 
 #include "lane.h"
 
-typedef struct balun_array {
+typedef struct balun_py_array {
   PyObject ob_base;
-  balun_lane *lane;
+  balun_py_lane *lane;
   uint64_t run; // the lane's run that fills it
-  balun_block *block;
+  balun_py_block *block;
   balun_dtype dtype;
   balun_shape shape;
-} balun_array;
+} balun_py_array;
 
-extern PyType_Spec balun_array_spec;
+extern PyType_Spec balun_py_array_spec;
 
 // Room for `output` of the lane's next run.
-balun_array *balun_array_create(PyTypeObject *type, balun_lane *lane, int output,
-                                const balun_shape *shape);
+balun_py_array *balun_py_array_create(PyTypeObject *type, balun_py_lane *lane, int output,
+                                      const balun_shape *shape);
 
 #endif

@@ -8,23 +8,23 @@
 #define MAX_RUNS_IN_FLIGHT 64 // bounds the arguments kept alive when the host runs ahead
 
 typedef struct call {
-  balun_lane *lane;
+  balun_py_lane *lane;
   int n_borrowed;
   PyObject *results;
-  balun_array **outputs; // the same, to be read without the GIL
+  balun_py_array **outputs; // the same, to be read without the GIL
   bool waits;
 } call;
 
-static balun_lane *claim_lane(balun_py_engine *engine) {
+static balun_py_lane *claim_lane(balun_py_engine *engine) {
   for (Py_ssize_t i = 0; i < PyList_Size(engine->lanes); i++) {
-    balun_lane *lane = (balun_lane *)PyList_GetItem(engine->lanes, i);
+    balun_py_lane *lane = (balun_py_lane *)PyList_GetItem(engine->lanes, i);
     if (lane->users == 0) {
       lane->users++;
       return lane;
     }
   }
 
-  balun_lane *lane = balun_lane_create(engine->engine);
+  balun_py_lane *lane = balun_py_lane_create(engine->engine);
   if (!lane)
     return NULL;
   lane->users++;
@@ -33,8 +33,8 @@ static balun_lane *claim_lane(balun_py_engine *engine) {
   return failed ? NULL : lane;
 }
 
-static bool needs_staging(const balun_lane *lane, int input) {
-  const balun_argument *argument = &lane->arguments[input];
+static bool needs_staging(const balun_py_lane *lane, int input) {
+  const balun_py_argument *argument = &lane->arguments[input];
   bool host_engine = balun_py_is_host(lane->info->device);
   size_t alignment =
       host_engine ? balun_dtype_size(lane->info->inputs[input].dtype) : DEVICE_ALIGNMENT;
@@ -52,7 +52,7 @@ static bool borrow_arguments(balun_py_engine *engine, PyObject *values, call *c)
 
   for (; c->n_borrowed < engine->info->n_inputs; c->n_borrowed++) {
     int input = c->n_borrowed;
-    if (!balun_argument_borrow(engine, c->lane, input, PyTuple_GetItem(values, input)))
+    if (!balun_py_argument_borrow(engine, c->lane, input, PyTuple_GetItem(values, input)))
       return false;
     c->waits |= c->lane->arguments[input].guard == BALUN_GUARD_WAIT;
   }
@@ -60,7 +60,7 @@ static bool borrow_arguments(balun_py_engine *engine, PyObject *values, call *c)
 }
 
 // Takes each run-time size from the axes that have it.
-static bool find_sizes(const balun_lane *lane, int64_t *values) {
+static bool find_sizes(const balun_py_lane *lane, int64_t *values) {
   const balun_engine_info *info = lane->info;
   const char *found_in[BALUN_MAX_SIZES] = {0};
   for (int s = 0; s < info->n_sizes; s++)
@@ -87,7 +87,7 @@ static bool find_sizes(const balun_lane *lane, int64_t *values) {
   return true;
 }
 
-static bool set_sizes(balun_lane *lane) {
+static bool set_sizes(balun_py_lane *lane) {
   int64_t values[BALUN_MAX_SIZES] = {0};
   if (lane->info->n_sizes == 0)
     return true;
@@ -106,13 +106,13 @@ static bool set_sizes(balun_lane *lane) {
 static bool create_results(const balun_py_engine *engine, call *c) {
   int count = engine->info->n_outputs;
   c->results = PyTuple_New(count);
-  c->outputs = (balun_array **)PyMem_Calloc(count, sizeof(balun_array *));
+  c->outputs = (balun_py_array **)PyMem_Calloc(count, sizeof(balun_py_array *));
   if (!c->results || !c->outputs)
     return PyErr_NoMemory();
 
   for (int o = 0; o < count; o++) {
     balun_shape shape = balun_context_output_shape(c->lane->context, o);
-    c->outputs[o] = balun_array_create(engine->array_type, c->lane, o, &shape);
+    c->outputs[o] = balun_py_array_create(engine->array_type, c->lane, o, &shape);
     if (!c->outputs[o])
       return false;
     PyTuple_SetItem(c->results, o, (PyObject *)c->outputs[o]);
@@ -126,7 +126,7 @@ static bool prepare(balun_py_engine *engine, PyObject *values, call *c) {
   if (!c->lane)
     return false;
 
-  balun_lane_poll(c->lane);
+  balun_py_lane_poll(c->lane);
   c->waits = balun_py_is_host(engine->info->device) ||
              c->lane->started - c->lane->finished >= MAX_RUNS_IN_FLIGHT;
   return borrow_arguments(engine, values, c) && set_sizes(c->lane) && create_results(engine, c);
@@ -135,7 +135,7 @@ static bool prepare(balun_py_engine *engine, PyObject *values, call *c) {
 // Passes `answer` on.
 static PyObject *finish(call *c, PyObject *answer) {
   for (int i = 0; i < c->n_borrowed; i++)
-    balun_argument_release(&c->lane->arguments[i]);
+    balun_py_argument_release(&c->lane->arguments[i]);
   Py_XDECREF(c->results);
   PyMem_Free((void *)c->outputs);
   if (c->lane)
@@ -145,9 +145,9 @@ static PyObject *finish(call *c, PyObject *answer) {
 
 // ---- Without the GIL
 
-static balun_status bind_input(balun_lane *lane, int input, balun_error *err) {
+static balun_status bind_input(balun_py_lane *lane, int input, balun_error *err) {
   const balun_port *port = &lane->info->inputs[input];
-  const balun_argument *argument = &lane->arguments[input];
+  const balun_py_argument *argument = &lane->arguments[input];
   size_t size_bytes = balun_py_size_bytes(port->dtype, &argument->shape);
   if (argument->producer)
     BALUN_TRY(balun_context_wait_for_stream(lane->context, argument->producer, err));
@@ -169,7 +169,7 @@ static balun_status bind_all(const call *c, balun_error *err) {
     BALUN_TRY(bind_input(c->lane, i, err));
 
   for (int o = 0; o < c->lane->info->n_outputs; o++) {
-    const balun_block *block = c->outputs[o]->block;
+    const balun_py_block *block = c->outputs[o]->block;
     BALUN_TRY(balun_context_bind_output(c->lane->context, o, block->memory, block->capacity, err));
   }
   return BALUN_OK;
@@ -182,9 +182,9 @@ static balun_status launch(const call *c, balun_error *err) {
   if (c->waits)
     return balun_context_wait(context, err);
 
-  const balun_argument *last = NULL;
+  const balun_py_argument *last = NULL;
   for (int i = 0; i < c->n_borrowed; i++) {
-    const balun_argument *argument = &c->lane->arguments[i];
+    const balun_py_argument *argument = &c->lane->arguments[i];
     if (argument->guard != BALUN_GUARD_STREAM || (last && last->stream == argument->stream))
       continue;
     BALUN_TRY(balun_context_signal_stream(context, argument->stream, err));
@@ -215,19 +215,19 @@ PyObject *balun_py_run(PyObject *self, PyObject *values) {
     return finish(&c, NULL);
 
   balun_error err;
-  PyThreadState *thread = balun_lane_lock(c.lane);
+  PyThreadState *thread = balun_py_lane_lock(c.lane);
   balun_status status = launch(&c, &err);
   if (status != BALUN_OK)
     balun_context_wait(c.lane->context, NULL); // copies of the arguments may be under way
-  balun_lane_unlock(c.lane, thread);
+  balun_py_lane_unlock(c.lane, thread);
   if (status != BALUN_OK)
     return finish(&c, balun_py_raise(&err));
 
   uint64_t run = ++c.lane->started;
   if (c.waits) {
-    balun_lane_retire(c.lane, run);
+    balun_py_lane_retire(c.lane, run);
   } else if (!keep_arguments(&c)) {
-    balun_lane_wait(c.lane, run);
+    balun_py_lane_wait(c.lane, run);
     return finish(&c, NULL);
   }
   return finish(&c, Py_NewRef(c.results));
@@ -260,10 +260,10 @@ PyObject *balun_py_benchmark(PyObject *self, PyObject *args) {
 
   balun_error err;
   balun_timing timing;
-  PyThreadState *thread = balun_lane_lock(c.lane);
+  PyThreadState *thread = balun_py_lane_lock(c.lane);
   balun_status status = measure(&c, seconds, &timing, kernel_us, &err);
   balun_context_wait(c.lane->context, NULL);
-  balun_lane_unlock(c.lane, thread);
+  balun_py_lane_unlock(c.lane, thread);
 
   PyObject *answer = status == BALUN_OK ? timing_tuple(&timing, engine->info->n_kernels, kernel_us)
                                         : balun_py_raise(&err);

@@ -30,7 +30,7 @@ static bool is_dense(const DLTensor *tensor) {
   return dense || elements == 0;
 }
 
-bool balun_dlpack_read(PyObject *capsule, balun_dtype dtype, balun_argument *out) {
+bool balun_py_dlpack_read(PyObject *capsule, balun_dtype dtype, balun_py_argument *out) {
   const DLManagedTensor *managed = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!managed)
     return false;
@@ -65,7 +65,7 @@ static void delete_capsule(PyObject *capsule) {
     delete_tensor(PyCapsule_GetPointer(capsule, CAPSULE_NAME));
 }
 
-PyObject *balun_dlpack_export(balun_array *array) {
+PyObject *balun_py_dlpack_export(balun_py_array *array) {
   DLManagedTensor *managed = malloc(sizeof *managed);
   if (!managed)
     return PyErr_NoMemory();

@@ -10,7 +10,7 @@ typedef struct balun_py_engine {
   const balun_engine_info *info;
   PyTypeObject *array_type;
   PyObject *lanes;                    // a list
-  balun_memo *memos;                  // one for each input
+  balun_py_memo *memos;               // one for each input
   bool flat_arguments, single_result; // whether a call can do without the pytrees
 } balun_py_engine;
 

@@ -2,12 +2,12 @@
 #include "lane.h"
 
 static void lane_dealloc(PyObject *self) {
-  balun_lane *lane = (balun_lane *)self;
+  balun_py_lane *lane = (balun_py_lane *)self;
   balun_context_wait(lane->context, NULL);
 
   for (int i = 0; lane->staging && i < lane->info->n_inputs; i++)
     balun_memory_free(lane->info->device, lane->staging[i]);
-  balun_pool_clear(&lane->pool);
+  balun_py_pool_clear(&lane->pool);
   Py_XDECREF(lane->in_use);
   PyMem_Free((void *)lane->staging);
   PyMem_Free(lane->arguments);
@@ -17,20 +17,20 @@ static void lane_dealloc(PyObject *self) {
   balun_py_free(self);
 }
 
-PyType_Spec balun_lane_spec = {
+PyType_Spec balun_py_lane_spec = {
     .name = "balun._core.Lane",
-    .basicsize = sizeof(balun_lane),
+    .basicsize = sizeof(balun_py_lane),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, lane_dealloc}, {0}},
 };
 
-balun_lane *balun_lane_create(balun_engine *engine) {
+balun_py_lane *balun_py_lane_create(balun_engine *engine) {
   balun_context *context;
   balun_error err;
   if (balun_context_create(engine, &context, &err) != BALUN_OK)
     return balun_py_raise(&err);
 
-  balun_lane *lane = (balun_lane *)PyType_GenericAlloc(balun_py.lane_type, 0);
+  balun_py_lane *lane = (balun_py_lane *)PyType_GenericAlloc(balun_py.lane_type, 0);
   if (!lane) {
     balun_context_destroy(context);
     return NULL;
@@ -40,43 +40,43 @@ balun_lane *balun_lane_create(balun_engine *engine) {
   lane->info = info;
   lane->context = context;
   pthread_mutex_init(&lane->mutex, NULL);
-  lane->pool = (balun_pool){.device = info->device, .n_outputs = info->n_outputs};
+  lane->pool = (balun_py_pool){.device = info->device, .n_outputs = info->n_outputs};
   lane->in_use = PyList_New(0);
   lane->arguments = PyMem_Calloc(info->n_inputs, sizeof *lane->arguments);
   lane->staging = (void **)PyMem_Calloc(info->n_inputs, sizeof *lane->staging);
   if (!lane->in_use || !lane->arguments || !lane->staging) {
     Py_DECREF((PyObject *)lane);
-    return (balun_lane *)PyErr_NoMemory();
+    return (balun_py_lane *)PyErr_NoMemory();
   }
   return lane;
 }
 
-PyThreadState *balun_lane_lock(balun_lane *lane) {
+PyThreadState *balun_py_lane_lock(balun_py_lane *lane) {
   lane->users++;
   PyThreadState *thread = PyEval_SaveThread();
   pthread_mutex_lock(&lane->mutex);
   return thread;
 }
 
-void balun_lane_unlock(balun_lane *lane, PyThreadState *thread) {
+void balun_py_lane_unlock(balun_py_lane *lane, PyThreadState *thread) {
   pthread_mutex_unlock(&lane->mutex);
   PyEval_RestoreThread(thread);
   lane->users--;
 }
 
-void balun_lane_retire(balun_lane *lane, uint64_t run) {
+void balun_py_lane_retire(balun_py_lane *lane, uint64_t run) {
   if (run > lane->finished)
     lane->finished = run;
   if (lane->finished < lane->started)
     return;
 
-  balun_pool_trim(&lane->pool);
+  balun_py_pool_trim(&lane->pool);
   if (PyList_Size(lane->in_use) > 0)
     PyList_SetSlice(lane->in_use, 0, PY_SSIZE_T_MAX, NULL);
 }
 
 // Runs are counted once they are queued, so a count read before asking the device is covered by it.
-void balun_lane_poll(balun_lane *lane) {
+void balun_py_lane_poll(balun_py_lane *lane) {
   uint64_t started = lane->started;
   if (lane->finished == started || pthread_mutex_trylock(&lane->mutex) != 0)
     return;
@@ -85,21 +85,21 @@ void balun_lane_poll(balun_lane *lane) {
   bool over = balun_context_done(lane->context) && !balun_context_wait(lane->context, NULL);
   pthread_mutex_unlock(&lane->mutex);
   if (over)
-    balun_lane_retire(lane, started);
+    balun_py_lane_retire(lane, started);
 }
 
-bool balun_lane_wait(balun_lane *lane, uint64_t run) {
+bool balun_py_lane_wait(balun_py_lane *lane, uint64_t run) {
   if (run <= lane->finished)
     return true;
 
   balun_error err;
   uint64_t started = lane->started;
-  PyThreadState *thread = balun_lane_lock(lane);
+  PyThreadState *thread = balun_py_lane_lock(lane);
   balun_status status = balun_context_wait(lane->context, &err);
-  balun_lane_unlock(lane, thread);
+  balun_py_lane_unlock(lane, thread);
   if (status != BALUN_OK)
     return balun_py_raise(&err);
 
-  balun_lane_retire(lane, started);
+  balun_py_lane_retire(lane, started);
   return true;
 }

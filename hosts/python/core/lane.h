@@ -8,7 +8,7 @@
 #include "argument.h"
 #include "pool.h"
 
-typedef struct balun_lane {
+typedef struct balun_py_lane {
   PyObject ob_base;
   const balun_engine_info *info;
   balun_context *context;
@@ -17,25 +17,25 @@ typedef struct balun_lane {
 
   uint64_t started, finished; // runs are numbered from 1
   PyObject *in_use;           // a list of what unfinished runs read
-  balun_pool pool;
+  balun_py_pool pool;
 
-  balun_argument *arguments; // of the call in progress
-  void **staging;            // for each input, made when first needed: device memory to copy it to
-} balun_lane;
+  balun_py_argument *arguments; // of the call in progress
+  void **staging; // for each input, made when first needed: device memory to copy it to
+} balun_py_lane;
 
-extern PyType_Spec balun_lane_spec;
+extern PyType_Spec balun_py_lane_spec;
 
-balun_lane *balun_lane_create(balun_engine *engine);
+balun_py_lane *balun_py_lane_create(balun_engine *engine);
 
 // Bracket the use of the context, and release the GIL between them.
-PyThreadState *balun_lane_lock(balun_lane *lane);
-void balun_lane_unlock(balun_lane *lane, PyThreadState *thread);
+PyThreadState *balun_py_lane_lock(balun_py_lane *lane);
+void balun_py_lane_unlock(balun_py_lane *lane, PyThreadState *thread);
 
 // Records that the runs up to `run` are over.
-void balun_lane_retire(balun_lane *lane, uint64_t run);
+void balun_py_lane_retire(balun_py_lane *lane, uint64_t run);
 // Retires what is over, without blocking.
-void balun_lane_poll(balun_lane *lane);
+void balun_py_lane_poll(balun_py_lane *lane);
 // Returns false with an exception set if the device failed.
-bool balun_lane_wait(balun_lane *lane, uint64_t run);
+bool balun_py_lane_wait(balun_py_lane *lane, uint64_t run);
 
 #endif

@@ -64,10 +64,10 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 }
 
 static bool add_types(PyObject *module) {
-  balun_py.lane_type = add_type(module, &balun_lane_spec);
+  balun_py.lane_type = add_type(module, &balun_py_lane_spec);
   if (!balun_py.lane_type)
     return false;
-  balun_py.array_type = add_type(module, &balun_array_spec);
+  balun_py.array_type = add_type(module, &balun_py_array_spec);
   return balun_py.array_type && add_type(module, &balun_py_engine_spec);
 }
 

@@ -8,28 +8,28 @@
 #define STOCK_PER_OUTPUT 3 // whatever their size: the last result, the next one and one to spare
 #define LENT_PER_WAIT 16
 
-static balun_block *unlink_block(balun_pool *pool, balun_block **link) {
-  balun_block *block = *link;
+static balun_py_block *unlink_block(balun_py_pool *pool, balun_py_block **link) {
+  balun_py_block *block = *link;
   *link = block->next;
   pool->n_spare--;
   pool->spare_bytes -= block->capacity;
   return block;
 }
 
-static balun_block *take_spare(balun_pool *pool, size_t capacity) {
-  for (balun_block **link = &pool->spare; *link; link = &(*link)->next)
+static balun_py_block *take_spare(balun_py_pool *pool, size_t capacity) {
+  for (balun_py_block **link = &pool->spare; *link; link = &(*link)->next)
     if ((*link)->capacity == capacity && !(*link)->lent)
       return unlink_block(pool, link);
   return NULL;
 }
 
-static bool is_overstocked(const balun_pool *pool) {
-  return pool->spare_bytes > STOCK_BYTES && pool->n_spare > STOCK_PER_OUTPUT * pool->n_outputs;
+static bool is_too_much(const balun_py_pool *pool, int count, size_t size_bytes) {
+  return size_bytes > STOCK_BYTES && count > STOCK_PER_OUTPUT * pool->n_outputs;
 }
 
-static bool should_reclaim(const balun_pool *pool, size_t capacity) {
+static bool should_reclaim(const balun_py_pool *pool, size_t capacity) {
   size_t count = 0;
-  for (const balun_block *block = pool->spare; block; block = block->next)
+  for (const balun_py_block *block = pool->spare; block; block = block->next)
     count += block->lent && block->capacity == capacity;
   return count >= LENT_PER_WAIT || (count > 0 && pool->spare_bytes >= STOCK_BYTES / 2);
 }
@@ -44,24 +44,24 @@ static bool wait_for_device(balun_device *device) {
 }
 
 // Blocks that come back during the wait are not covered by it, so the list is set aside meanwhile.
-static void reclaim_lent(balun_pool *pool) {
-  balun_pool aside = {.device = pool->device};
+static void reclaim_lent(balun_py_pool *pool) {
+  balun_py_pool aside = {.device = pool->device};
   while (pool->spare)
-    balun_pool_give(&aside, unlink_block(pool, &pool->spare));
+    balun_py_pool_give(&aside, unlink_block(pool, &pool->spare));
 
   PyThreadState *thread = PyEval_SaveThread();
   bool idle = wait_for_device(aside.device);
   PyEval_RestoreThread(thread);
 
   while (aside.spare) {
-    balun_block *block = unlink_block(&aside, &aside.spare);
+    balun_py_block *block = unlink_block(&aside, &aside.spare);
     block->lent &= !idle;
-    balun_pool_give(pool, block);
+    balun_py_pool_give(pool, block);
   }
 }
 
-static balun_block *allocate_block(balun_device *device, size_t capacity) {
-  balun_block *block = PyMem_Calloc(1, sizeof *block);
+static balun_py_block *allocate_block(balun_device *device, size_t capacity) {
+  balun_py_block *block = PyMem_Calloc(1, sizeof *block);
   if (!block) {
     PyErr_NoMemory();
     return NULL;
@@ -76,9 +76,9 @@ static balun_block *allocate_block(balun_device *device, size_t capacity) {
   return block;
 }
 
-static void free_blocks(balun_device *device, balun_block *block) {
+static void free_blocks(balun_device *device, balun_py_block *block) {
   while (block) {
-    balun_block *next = block->next;
+    balun_py_block *next = block->next;
     if (block->lent)
       wait_for_device(device);
     balun_memory_free(device, block->memory);
@@ -87,8 +87,8 @@ static void free_blocks(balun_device *device, balun_block *block) {
   }
 }
 
-balun_block *balun_pool_take(balun_pool *pool, size_t capacity) {
-  balun_block *block = take_spare(pool, capacity);
+balun_py_block *balun_py_pool_take(balun_py_pool *pool, size_t capacity) {
+  balun_py_block *block = take_spare(pool, capacity);
   if (!block && should_reclaim(pool, capacity)) {
     reclaim_lent(pool);
     block = take_spare(pool, capacity);
@@ -96,28 +96,30 @@ balun_block *balun_pool_take(balun_pool *pool, size_t capacity) {
   return block ? block : allocate_block(pool->device, capacity);
 }
 
-void balun_pool_give(balun_pool *pool, balun_block *block) {
+void balun_py_pool_give(balun_py_pool *pool, balun_py_block *block) {
   block->next = pool->spare;
   pool->spare = block;
   pool->n_spare++;
   pool->spare_bytes += block->capacity;
 }
 
-void balun_pool_trim(balun_pool *pool) {
-  if (!is_overstocked(pool))
+void balun_py_pool_trim(balun_py_pool *pool) {
+  if (!is_too_much(pool, pool->n_spare, pool->spare_bytes))
     return;
 
-  balun_pool kept = {.device = pool->device, .n_outputs = pool->n_outputs};
-  while (pool->spare && !is_overstocked(&kept))
-    balun_pool_give(&kept, unlink_block(pool, &pool->spare));
-  balun_pool_give(pool, unlink_block(&kept, &kept.spare)); // the one too many
-
-  balun_pool_clear(pool);
-  while (kept.spare)
-    balun_pool_give(pool, unlink_block(&kept, &kept.spare));
+  balun_py_block **rest = &pool->spare;
+  pool->n_spare = 0;
+  pool->spare_bytes = 0;
+  while (*rest && !is_too_much(pool, pool->n_spare + 1, pool->spare_bytes + (*rest)->capacity)) {
+    pool->n_spare++;
+    pool->spare_bytes += (*rest)->capacity;
+    rest = &(*rest)->next;
+  }
+  free_blocks(pool->device, *rest);
+  *rest = NULL;
 }
 
-void balun_pool_clear(balun_pool *pool) {
+void balun_py_pool_clear(balun_py_pool *pool) {
   free_blocks(pool->device, pool->spare);
-  *pool = (balun_pool){.device = pool->device, .n_outputs = pool->n_outputs};
+  *pool = (balun_py_pool){.device = pool->device, .n_outputs = pool->n_outputs};
 }
