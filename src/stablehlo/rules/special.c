@@ -1,0 +1,242 @@
+// Rules for the CHLO functions that JAX leaves in a module, each written from its mathematics in a
+// form that neither cancels near zero nor overflows before its result does.
+#include <math.h>
+
+#include "stablehlo/lower.h"
+
+typedef balun_tensor *formula(balun_graph *g, balun_tensor *x);
+
+static balun_tensor *add(balun_graph *g, balun_tensor *x, balun_tensor *y) {
+  return balun_binary(g, BALUN_ADD, x, y);
+}
+
+static balun_tensor *sub(balun_graph *g, balun_tensor *x, balun_tensor *y) {
+  return balun_binary(g, BALUN_SUBTRACT, x, y);
+}
+
+static balun_tensor *mul(balun_graph *g, balun_tensor *x, balun_tensor *y) {
+  return balun_binary(g, BALUN_MULTIPLY, x, y);
+}
+
+static balun_tensor *over(balun_graph *g, balun_tensor *x, balun_tensor *y) {
+  return balun_binary(g, BALUN_DIVIDE, x, y);
+}
+
+static balun_tensor *plus(balun_graph *g, balun_tensor *x, double y) {
+  return balun_with_number(g, BALUN_ADD, x, y);
+}
+
+static balun_tensor *times(balun_graph *g, balun_tensor *x, double y) {
+  return balun_with_number(g, BALUN_MULTIPLY, x, y);
+}
+
+static balun_tensor *like(balun_graph *g, const balun_tensor *x, double value) {
+  return balun_scalar(g, balun_tensor_dtype(x), value);
+}
+
+// f(x) for an odd function that is given for x >= 0.
+static balun_tensor *odd(balun_graph *g, formula *f, balun_tensor *x) {
+  return mul(g, balun_unary(g, BALUN_SIGN, x), f(g, balun_unary(g, BALUN_ABS, x)));
+}
+
+// ---- Hyperbolic functions
+
+// From 20 up, sinh and cosh are both e^x / 2, which is still finite where e^x is not.
+static balun_tensor *unless_large(balun_graph *g, balun_tensor *x, balun_tensor *small) {
+  balun_tensor *root = balun_unary(g, BALUN_EXP, times(g, x, 0.5));
+  return balun_select(g, balun_with_number(g, BALUN_GREATER, x, 20),
+                      mul(g, times(g, root, 0.5), root), small);
+}
+
+static balun_tensor *positive_sinh(balun_graph *g, balun_tensor *x) {
+  balun_tensor *t = balun_unary(g, BALUN_EXPM1, x);
+  return unless_large(g, x, times(g, add(g, t, over(g, t, plus(g, t, 1))), 0.5));
+}
+
+static balun_tensor *real_sinh(balun_graph *g, balun_tensor *x) {
+  return odd(g, positive_sinh, x);
+}
+
+static balun_tensor *real_cosh(balun_graph *g, balun_tensor *x) {
+  x = balun_unary(g, BALUN_ABS, x);
+  balun_tensor *e = balun_unary(g, BALUN_EXP, x);
+  return unless_large(g, x, add(g, times(g, e, 0.5), over(g, like(g, x, 0.5), e)));
+}
+
+// f(a + ib) = f(a) cos b + i f'(a) sin b, for sinh and cosh.
+static balun_tensor *hyperbolic(balun_graph *g, formula *f, formula *derivative, balun_tensor *z) {
+  balun_tensor *a = balun_unary(g, BALUN_REAL, z), *b = balun_unary(g, BALUN_IMAG, z);
+  return balun_binary(g, BALUN_COMPLEX, mul(g, f(g, a), balun_unary(g, BALUN_COS, b)),
+                      mul(g, derivative(g, a), balun_unary(g, BALUN_SIN, b)));
+}
+
+static balun_tensor *complex_sinh(balun_graph *g, balun_tensor *z) {
+  return hyperbolic(g, real_sinh, real_cosh, z);
+}
+
+static balun_tensor *complex_cosh(balun_graph *g, balun_tensor *z) {
+  return hyperbolic(g, real_cosh, real_sinh, z);
+}
+
+// log(1 + excess), or log(2x) where asinh and acosh cannot be told from that.
+static balun_tensor *area(balun_graph *g, balun_tensor *x, balun_tensor *excess) {
+  return balun_select(g, balun_with_number(g, BALUN_GREATER, x, 1e9),
+                      plus(g, balun_unary(g, BALUN_LOG, x), M_LN2),
+                      balun_unary(g, BALUN_LOG1P, excess));
+}
+
+static balun_tensor *positive_asinh(balun_graph *g, balun_tensor *x) {
+  balun_tensor *square = mul(g, x, x);
+  balun_tensor *root = balun_unary(g, BALUN_SQRT, plus(g, square, 1));
+  return area(g, x, add(g, x, over(g, square, plus(g, root, 1))));
+}
+
+static balun_tensor *real_asinh(balun_graph *g, balun_tensor *x) {
+  return odd(g, positive_asinh, x);
+}
+
+static balun_tensor *real_acosh(balun_graph *g, balun_tensor *x) {
+  balun_tensor *below = plus(g, x, -1), *above = plus(g, x, 1);
+  balun_tensor *root = mul(g, balun_unary(g, BALUN_SQRT, below), balun_unary(g, BALUN_SQRT, above));
+  return area(g, x, add(g, below, root));
+}
+
+static balun_tensor *real_atanh(balun_graph *g, balun_tensor *x) {
+  balun_tensor *rise = balun_unary(g, BALUN_LOG1P, x);
+  balun_tensor *fall = balun_unary(g, BALUN_LOG1P, balun_unary(g, BALUN_NEGATE, x));
+  return times(g, sub(g, rise, fall), 0.5);
+}
+
+// ---- Inverse circular functions
+
+// sqrt(1 - x^2)
+static balun_tensor *other_leg(balun_graph *g, balun_tensor *x) {
+  return balun_unary(g, BALUN_SQRT, mul(g, sub(g, like(g, x, 1), x), plus(g, x, 1)));
+}
+
+static balun_tensor *real_asin(balun_graph *g, balun_tensor *x) {
+  return balun_binary(g, BALUN_ATAN2, x, other_leg(g, x));
+}
+
+static balun_tensor *real_acos(balun_graph *g, balun_tensor *x) {
+  return balun_binary(g, BALUN_ATAN2, other_leg(g, x), x);
+}
+
+static balun_tensor *real_atan(balun_graph *g, balun_tensor *x) {
+  return balun_with_number(g, BALUN_ATAN2, x, 1);
+}
+
+// ---- The inverse error function
+
+// Solves Winitzki's erf(y)^2 = 1 - exp(-y^2 (4/pi + k y^2) / (1 + k y^2)), a quadratic in y^2,
+// which is right to about three digits.
+static balun_tensor *guess_erf_inv(balun_graph *g, balun_tensor *x) {
+  const double k = 0.147;
+  balun_tensor *log = balun_unary(g, BALUN_LOG1P, balun_unary(g, BALUN_NEGATE, mul(g, x, x)));
+  balun_tensor *b = plus(g, times(g, log, 0.5), 2 / (M_PI * k));
+  balun_tensor *c = times(g, log, -1 / k);
+  balun_tensor *root = balun_unary(g, BALUN_SQRT, add(g, mul(g, b, b), c));
+  return balun_unary(g, BALUN_SQRT, over(g, c, add(g, root, b)));
+}
+
+// Each step of Halley's method triples the digits. In the tail, only erfc still has any.
+static balun_tensor *positive_erf_inv(balun_graph *g, balun_tensor *x) {
+  balun_tensor *in_tail = balun_with_number(g, BALUN_GREATER, x, 0.5);
+  balun_tensor *complement = sub(g, like(g, x, 1), x);
+  balun_tensor *y = guess_erf_inv(g, x);
+
+  for (int steps = balun_tensor_dtype(x) == BALUN_F64 ? 3 : 2; steps > 0; steps--) {
+    balun_tensor *excess =
+        balun_select(g, in_tail, sub(g, complement, balun_unary(g, BALUN_ERFC, y)),
+                     sub(g, balun_unary(g, BALUN_ERF, y), x));
+    balun_tensor *run = times(g, balun_unary(g, BALUN_EXP, mul(g, y, y)), 1 / M_2_SQRTPI);
+    balun_tensor *newton = mul(g, excess, run);
+    y = sub(g, y, over(g, newton, plus(g, mul(g, y, newton), 1)));
+  }
+  return balun_select(g, balun_with_number(g, BALUN_EQUAL, x, 1), like(g, x, INFINITY), y);
+}
+
+static balun_tensor *real_erf_inv(balun_graph *g, balun_tensor *x) {
+  return odd(g, positive_erf_inv, x);
+}
+
+// ---- Rules
+
+enum { SINH, COSH, ASINH, ACOSH, ATANH, ASIN, ACOS, ATAN, ERF_INV };
+
+static const struct {
+  formula *for_real, *for_complex;
+} formulas[] = {
+    [SINH] = {real_sinh, complex_sinh}, [COSH] = {real_cosh, complex_cosh},
+    [ASINH] = {real_asinh, NULL},       [ACOSH] = {real_acosh, NULL},
+    [ATANH] = {real_atanh, NULL},       [ASIN] = {real_asin, NULL},
+    [ACOS] = {real_acos, NULL},         [ATAN] = {real_atan, NULL},
+    [ERF_INV] = {real_erf_inv, NULL},
+};
+
+static void require_floats(const balun_site *s) {
+  for (int i = 0; i < s->n_in; i++)
+    if (!balun_tensor_is(s->in[i], BALUN_FLOATS))
+      balun_site_invalid(s, "it needs floats, not %s",
+                         balun_dtype_name(balun_tensor_dtype(s->in[i])));
+}
+
+static void lower_formula(balun_site *s) {
+  balun_dtype dtype = balun_tensor_dtype(s->in[0]);
+  formula *f = formulas[s->rule->variant].for_real;
+  if (balun_dtype_is(dtype, BALUN_COMPLEXES))
+    f = formulas[s->rule->variant].for_complex;
+  else
+    require_floats(s);
+  if (!f)
+    balun_site_refuse(s, "a complex operand");
+
+  balun_tensor *widened = balun_convert(s->g, s->in[0], balun_dtype_computed(dtype));
+  s->out[0] = balun_convert(s->g, f(s->g, widened), dtype);
+}
+
+static void lower_square(balun_site *s) {
+  s->out[0] = mul(s->g, s->in[0], s->in[0]);
+}
+
+// The variant is the sign of the infinity, or 0 for either.
+static void lower_is_inf(balun_site *s) {
+  require_floats(s);
+  balun_tensor *x = s->rule->variant ? s->in[0] : balun_unary(s->g, BALUN_ABS, s->in[0]);
+  s->out[0] = balun_with_number(s->g, BALUN_EQUAL, x, s->rule->variant < 0 ? -INFINITY : INFINITY);
+}
+
+// One step in the total order, from the zero that is nearer to y if x is a zero.
+static void lower_next_after(balun_site *s) {
+  require_floats(s);
+  balun_graph *g = s->g;
+  balun_tensor *x = s->in[0], *y = s->in[1];
+  balun_tensor *rises = balun_binary(g, BALUN_LESS, x, y);
+  balun_tensor *key = balun_order_key(g, x);
+  key = balun_select(g, balun_with_number(g, BALUN_EQUAL, x, 0),
+                     balun_select(g, rises, like(g, key, 0), like(g, key, -1)), key);
+  key = add(g, key, balun_select(g, rises, like(g, key, 1), like(g, key, -1)));
+
+  balun_tensor *moves = balun_binary(g, BALUN_OR, rises, balun_binary(g, BALUN_GREATER, x, y));
+  balun_tensor *otherwise = balun_select(g, balun_binary(g, BALUN_NOT_EQUAL, x, x), x, y);
+  s->out[0] =
+      balun_select(g, moves, balun_from_order_key(g, key, balun_tensor_dtype(x)), otherwise);
+}
+
+const balun_rule balun_special_rules[] = {
+    {"chlo.sinh", 1, 1, lower_formula, SINH, true},
+    {"chlo.cosh", 1, 1, lower_formula, COSH, true},
+    {"chlo.asinh", 1, 1, lower_formula, ASINH, true},
+    {"chlo.acosh", 1, 1, lower_formula, ACOSH, true},
+    {"chlo.atanh", 1, 1, lower_formula, ATANH, true},
+    {"chlo.asin", 1, 1, lower_formula, ASIN, true},
+    {"chlo.acos", 1, 1, lower_formula, ACOS, true},
+    {"chlo.atan", 1, 1, lower_formula, ATAN, true},
+    {"chlo.erf_inv", 1, 1, lower_formula, ERF_INV, true},
+    {"chlo.square", 1, 1, lower_square, 0, true},
+    {"chlo.is_inf", 1, 1, lower_is_inf, 0, true},
+    {"chlo.is_pos_inf", 1, 1, lower_is_inf, 1, true},
+    {"chlo.is_neg_inf", 1, 1, lower_is_inf, -1, true},
+    {"chlo.next_after", 2, 1, lower_next_after, 0, true},
+    {0},
+};
