@@ -28,7 +28,7 @@ def test_reads_like_an_array(add, device):
     assert repr(y).startswith("Array([[1., 2., 3., 4.],")
     assert (y[1, 2], y.sum(), y.T.shape) == (7, 36, (4, 2))
     assert_array_equal(2 * y - X, X + 2)
-    assert_array_equal(jnp.negative(y), -X - 1)
+    assert_array_equal(-jnp.asarray(y), -X - 1)
     assert_array_equal(pickle.loads(pickle.dumps(y)), X + 1)
     assert jax.block_until_ready([y])[0] is y
 

@@ -1,7 +1,7 @@
 """The example receiver, on a slot from another transmitter and in the demo."""
 
 import json
-import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,11 +30,9 @@ def test_decides_every_symbol_of_sionna_s_slot(device, data):
         assert_allclose(equalised, jax.jit(receiver.receive)(grid, seeds).equalised, atol=1e-4)
 
 
-def test_demo(device, tmp_path, monkeypatch, capsys):
-    picture = tmp_path / "constellation.png"
-    arguments = ["--device", device, "--snr", "30", "--picture", str(picture)]
-    monkeypatch.setattr(sys, "argv", ["demo", *arguments])
-    runpy.run_path(Path(receiver.__file__).with_name("demo.py"), run_name="__main__")
+def test_demo(device, tmp_path):
+    demo, picture = Path(receiver.__file__).with_name("demo.py"), tmp_path / "constellation.png"
+    command = [sys.executable, demo, "--device", device, "--snr", "30", "--picture", picture]
 
-    assert capsys.readouterr().out.count(" 0 of 39312") == 2
+    assert subprocess.check_output(command, text=True).count(" 0 of 39312") == 2
     assert picture.read_bytes().startswith(b"\x89PNG")

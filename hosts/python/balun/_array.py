@@ -73,11 +73,6 @@ class Array(_core.Array, NDArrayOperatorsMixin):
             self._signal_stream(stream or LEGACY_STREAM)
         return self._export()
 
-    def __jax_array__(self) -> Any:
-        import jax.numpy as jnp
-
-        return jnp.asarray(np.asarray(self))
-
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'balun.Array' object has no attribute {name!r}")
