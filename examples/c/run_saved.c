@@ -23,7 +23,7 @@ typedef struct buffer {
 } buffer;
 
 static void *allocate(size_t size_bytes) {
-  void *memory = malloc(size_bytes + 1);
+  void *memory = calloc(size_bytes + 1, 1);
   if (!memory) {
     perror("run_saved");
     exit(1);
