@@ -16,45 +16,9 @@ static bool is_plain_view(const balun_node *x) {
   return x->op == BALUN_OP_VIEW && x->n_in == 1;
 }
 
-uint64_t balun_axes_that_matter(const balun_node *x) {
-  uint64_t axes = 0;
-  if (is_plain_view(x) || x->op == BALUN_OP_INDEX)
-    for (int k = 0; k < x->n_map; k++)
-      axes |= x->map[k]->variables;
-  else
-    for (int k = 0; k < x->shape.rank; k++)
-      axes |= x->shape.dims[k] > 1 ? balun_variable_bit(k) : 0;
-  return axes;
-}
-
 static const balun_node *fold_empty(balun_graph *g, const balun_node *n) {
   return balun_node_elements(n) ? NULL
                                 : balun_node_fill(g, n->dtype, &n->shape, (balun_element){0});
-}
-
-// Computes only along the axes that some operand changes on, and broadcasts the result. So a
-// node's size is always the work that it needs.
-static const balun_node *drop_idle_axes(balun_graph *g, const balun_node *n) {
-  uint64_t busy = 0;
-  for (int i = 0; i < n->n_in; i++)
-    busy |= balun_axes_that_matter(n->in[i]);
-  if (__builtin_popcountll(busy) == n->shape.rank)
-    return NULL;
-
-  balun_shape small = {0};
-  const balun_index *into_operand[BALUN_MAX_RANK], *into_result[BALUN_MAX_RANK];
-  for (int k = 0; k < n->shape.rank; k++) {
-    int64_t extent = busy & balun_variable_bit(k) ? n->shape.dims[k] : 1;
-    into_operand[k] = balun_index_variable(&g->pool, small.rank, extent);
-    if (extent > 1) {
-      into_result[small.rank] = balun_index_variable(&g->pool, k, extent);
-      small.dims[small.rank++] = extent;
-    }
-  }
-  const balun_node *in[3];
-  for (int i = 0; i < n->n_in; i++)
-    in[i] = balun_node_view(g, n->in[i], &small, into_operand);
-  return balun_node_view(g, build(g, n->op, n->dtype, in), &n->shape, into_result);
 }
 
 // A conversion or a part of a repeating view, such as a sliding window, is taken before repeating.
@@ -196,8 +160,9 @@ static const balun_node *multiply_by_reciprocal(balun_graph *g, const balun_node
 }
 
 static rule *const rules[] = {
-    fold_empty,     fold_complex_parts, drop_neutral_operand, fold_indices,           fold_select,
-    drop_idle_axes, move_below_repeat,  fold_constants,       multiply_by_reciprocal,
+    fold_empty,        fold_complex_parts, drop_neutral_operand,
+    fold_indices,      fold_select,        balun_drop_idle_axes,
+    move_below_repeat, fold_constants,     multiply_by_reciprocal,
 };
 
 static const balun_node *build(balun_graph *g, balun_op op, balun_dtype dtype,

@@ -81,6 +81,9 @@ void balun_axis_variables(balun_graph *g, const balun_shape *shape, const balun_
 
 // A bit for each axis that x may change along.
 uint64_t balun_axes_that_matter(const balun_node *x);
+// Builds an elementwise node or a choice only along the axes that it changes on, and broadcasts it,
+// so that a node's size is always the work that it needs. Returns NULL if it changes on all.
+const balun_node *balun_drop_idle_axes(balun_graph *g, const balun_node *model);
 
 // Interns a node exactly as described. It copies `in`, `map` and `data`.
 const balun_node *balun_node_intern(balun_graph *g, const balun_node *model);

@@ -103,6 +103,45 @@ int64_t balun_selector_extent(const balun_node *view, int j) {
   return extent;
 }
 
+uint64_t balun_axes_that_matter(const balun_node *x) {
+  uint64_t axes = 0;
+  if ((x->op == BALUN_OP_VIEW && x->n_in == 1) || x->op == BALUN_OP_INDEX)
+    for (int k = 0; k < x->n_map; k++)
+      axes |= x->map[k]->variables;
+  else
+    for (int k = 0; k < x->shape.rank; k++)
+      axes |= x->shape.dims[k] > 1 ? balun_variable_bit(k) : 0;
+  return axes;
+}
+
+const balun_node *balun_drop_idle_axes(balun_graph *g, const balun_node *model) {
+  uint64_t busy = model->n_map ? model->map[0]->variables : 0;
+  for (int i = 0; i < model->n_in; i++)
+    busy |= balun_axes_that_matter(model->in[i]);
+  if (__builtin_popcountll(busy) == model->shape.rank)
+    return NULL;
+
+  balun_node small = *model;
+  const balun_index *into_operand[BALUN_MAX_RANK], *into_result[BALUN_MAX_RANK];
+  small.shape.rank = 0;
+  for (int k = 0; k < model->shape.rank; k++) {
+    int64_t extent = busy & balun_variable_bit(k) ? model->shape.dims[k] : 1;
+    into_operand[k] = balun_index_variable(&g->pool, small.shape.rank, extent);
+    if (extent > 1) {
+      into_result[small.shape.rank] = balun_index_variable(&g->pool, k, extent);
+      small.shape.dims[small.shape.rank++] = extent;
+    }
+  }
+  const balun_node **in = BALUN_NEW(&g->arena, const balun_node *, model->n_in);
+  for (int i = 0; i < model->n_in; i++)
+    in[i] = balun_node_view(g, model->in[i], &small.shape, into_operand);
+  const balun_index *which =
+      model->n_map ? balun_index_substitute(model->map[0], into_operand) : NULL;
+  small.in = in;
+  small.map = &which;
+  return balun_node_view(g, balun_node_build(g, &small), &model->shape, into_result);
+}
+
 const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, int count,
                                     const balun_node *const *options) {
   int first = (int)balun_min(balun_max(which->low, 0), count - 1);
@@ -111,9 +150,15 @@ const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, in
     all_same = all_same && options[i] == options[first];
   if (all_same)
     return options[first];
-  return balun_node_intern(g,
-                           &(balun_node){BALUN_OP_CHOOSE, options[0]->dtype, options[0]->shape,
-                                         .n_in = count, .n_map = 1, .in = options, .map = &which});
+
+  balun_node model = {BALUN_OP_CHOOSE, options[0]->dtype, options[0]->shape, .n_in = count,
+                      .n_map = 1,      .in = options,     .map = &which};
+  uint64_t busy = which->variables;
+  for (int i = 0; i < count; i++)
+    busy |= balun_axes_that_matter(options[i]);
+  if (balun_axes_that_matter(&model) & ~busy && balun_node_elements(&model))
+    return balun_drop_idle_axes(g, &model);
+  return balun_node_intern(g, &model);
 }
 
 // ---- Integer tensors as indices

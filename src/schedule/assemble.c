@@ -9,8 +9,28 @@ static void add_step(balun_assembly *a, balun_step_kind kind, const balun_stage 
   BALUN_PUSH(a->arena, a->steps, (balun_step){kind, .loop = loop});
 }
 
+static void add_sources(balun_assembly *a, balun_step *step, const balun_stage *stage) {
+  BALUN_PUSH(a->arena, step->stages, stage);
+  BALUN_EACH (read, stage->reads) {
+    int region = balun_region_number(a->footprint, read->array);
+    bool is_new = true;
+    BALUN_EACH (source, step->sources)
+      is_new = is_new && *source != region;
+    if (!is_new)
+      continue;
+    BALUN_PUSH(a->arena, step->sources, region);
+    if (a->layouts[region]->is_inlined)
+      add_sources(a, step, read->array->unit);
+  }
+}
+
 static void add_task(balun_assembly *a, balun_task task) {
-  BALUN_PUSH(a->arena, a->steps, (balun_step){BALUN_STEP_TASK, .task = task});
+  balun_step step = {BALUN_STEP_TASK, .task = task};
+  step.region = balun_region_number(a->footprint, task.visit.stage->array);
+  if (a->layouts[step.region]->is_inlined)
+    return;
+  add_sources(a, &step, task.visit.stage);
+  BALUN_PUSH(a->arena, a->steps, step);
 }
 
 static void add_copies(balun_assembly *a) {
@@ -18,13 +38,15 @@ static void add_copies(balun_assembly *a) {
   for (int i = 0; i < f->regions.count; i++) {
     const balun_region *region = f->regions.items[i];
     a->layouts[i] = BALUN_NEW(a->arena, balun_layout, 1);
-    a->layouts[i]->in_use = region->is_local || balun_is_worth_copying(f, region);
+    a->layouts[i]->is_inlined = region->is_local && balun_is_better_inlined(region);
+    a->layouts[i]->in_use =
+        region->is_local ? !a->layouts[i]->is_inlined : balun_is_worth_copying(f, region);
     if (region->is_local || !a->layouts[i]->in_use)
       continue;
     balun_stage *copy = BALUN_NEW(a->arena, balun_stage, 1);
     *copy =
         (balun_stage){region->array->node, .array = region->array, .digits = region->array->digits};
-    balun_task task = {{copy, .runs = 1}, .is_copy = true};
+    balun_task task = {{copy, region, .runs = 1}, .is_copy = true};
     for (int d = 0; d < copy->digits.count; d++)
       task.visit.box[d] = region->box[d];
     add_task(a, task);
@@ -108,28 +130,21 @@ static void barrier(emitter *e) {
   e->is_dirty = false;
 }
 
-static void note_read(emitter *e, const balun_array *array, bool is_final) {
-  int region = balun_region_number(e->a->footprint, array);
-  bool other_copy = array->kind == BALUN_ARRAY_CARRY;
-  if (!is_final && e->written[region] && !other_copy)
-    barrier(e);
-  e->read[region] |= is_final;
-}
-
-static void emit_task(emitter *e, const balun_task *task) {
-  const balun_stage *stage = task->visit.stage;
-  int own = balun_region_number(e->a->footprint, stage->array);
-  BALUN_EACH (read, stage->reads)
-    note_read(e, read->array, false);
-  for (int other = 0; other < e->a->footprint->regions.count; other++)
-    if (other != own && (e->read[other] || e->written[other]) &&
-        balun_share_memory(e->a, own, other))
+// A step reads the other copy of a carry than it writes.
+static void emit_task(emitter *e, const balun_step *step) {
+  const balun_footprint *f = e->a->footprint;
+  BALUN_EACH (source, step->sources)
+    if (e->written[*source] && f->regions.items[*source]->array->kind != BALUN_ARRAY_CARRY)
+      barrier(e);
+  for (int other = 0; other < f->regions.count; other++)
+    if (other != step->region && (e->read[other] || e->written[other]) &&
+        balun_share_memory(e->a, step->region, other))
       barrier(e);
 
-  BALUN_EACH (read, stage->reads)
-    note_read(e, read->array, true);
-  e->written[own] = e->is_dirty = true;
-  balun_emit_task(&e->l, task);
+  BALUN_EACH (source, step->sources)
+    e->read[*source] = true;
+  e->written[step->region] = e->is_dirty = true;
+  balun_emit_task(&e->l, &step->task);
 }
 
 // A loop with a condition counts its steps in a carried value, to know which copy is the last.
@@ -183,7 +198,7 @@ static balun_lowering emit_steps(balun_assembly *a) {
 
   BALUN_EACH (step, a->steps) {
     if (step->kind == BALUN_STEP_TASK)
-      emit_task(&e, &step->task);
+      emit_task(&e, step);
     else if (step->kind == BALUN_STEP_BEGIN)
       begin_loop(&e, step->loop);
     else if (step->kind == BALUN_STEP_TEST)

@@ -11,6 +11,9 @@ typedef struct balun_step {
   balun_step_kind kind;
   balun_task task;
   const balun_stage *loop;
+  int region;                             // that a task writes
+  BALUN_LIST(int) sources;                // the regions that it reads
+  BALUN_LIST(const balun_stage *) stages; // its own, and those inlined into it
 } balun_step;
 
 typedef struct balun_assembly {

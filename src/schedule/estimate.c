@@ -19,6 +19,7 @@ typedef struct {
   double lanes, instructions; // for each lane
   double sharers;             // lanes that could share one of its sums
   double runs;
+  bool is_inlined;
 } effort;
 
 static effort effort_of(const balun_stage *stage, const balun_span *box, double runs) {
@@ -33,7 +34,7 @@ static effort effort_of(const balun_stage *stage, const balun_span *box, double 
     work += read->loads * balun_load_cost(read->array->node->dtype) * (repeated ? sharing : 1);
   }
   double each = (work / elements + balun_load_cost(stage->node->dtype)) * copies;
-  return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs};
+  return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs, false};
 }
 
 static bool is_leaf(const balun_array *array) {
@@ -59,6 +60,14 @@ bool balun_is_cheap_leaf(const balun_footprint *f, const balun_region *region) {
   double wasted = rounds - boxes / f->plan->target.cores;
   return e.lanes * e.instructions * wasted < LEAF_INSTRUCTIONS &&
          balun_region_bytes(region) < f->plan->target.local_bytes / 8;
+}
+
+// The stage was stored for the sake of other kernels, or of other work-groups.
+bool balun_is_better_inlined(const balun_region *region) {
+  const balun_array *array = region->array;
+  if (region->is_result || array->kind != BALUN_ARRAY_STAGE || !array->unit->may_inline)
+    return false;
+  return region->loads <= 1.2 * (double)balun_box_elements(region->box, array->digits.count);
 }
 
 bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region) {
@@ -105,18 +114,23 @@ static totals add_up(const balun_footprint *f) {
   totals t = {0};
   int n_visits = f->visits.count;
   double *live = BALUN_NEW(f->arena, double, n_visits + 1);
-  BALUN_EACH (visit, f->visits)
+  BALUN_EACH (visit, f->visits) {
     BALUN_PUSH(f->arena, t.efforts, effort_of(visit->stage, visit->box, visit->runs));
+    t.efforts.items[t.efforts.count - 1].is_inlined = balun_is_better_inlined(visit->region);
+  }
 
   BALUN_EACH (item, f->regions) {
     const balun_region *region = *item;
     double bytes = (double)balun_region_bytes(region);
     bool leaf = balun_is_cheap_leaf(f, region), copied = !leaf && balun_is_worth_copying(f, region);
-    if (leaf)
+    bool inlined = (leaf || region->is_local) && balun_is_better_inlined(region);
+    if (leaf) {
       BALUN_PUSH(f->arena, t.efforts, effort_of(region->array->unit, region->box, 1));
+      t.efforts.items[t.efforts.count - 1].is_inlined = inlined;
+    }
     if (copied)
-      BALUN_PUSH(f->arena, t.efforts, (effort){bytes / 8, 4, 1, 1});
-    if (region->is_local || leaf || copied) {
+      BALUN_PUSH(f->arena, t.efforts, (effort){bytes / 8, 4, 1, 1, false});
+    if ((region->is_local || leaf || copied) && !inlined) {
       for (int at = region->last; at <= (region->is_local ? region->first : n_visits - 1); at++)
         live[at] += bytes;
       t.local_traffic += 2 * bytes;
@@ -144,11 +158,13 @@ static double thread_cycles(const balun_footprint *f, const totals *t, int lanes
   double busy = 20 + lanes / 8.0, elapsed = MEMORY_CYCLES;
   BALUN_EACH (e, t->efforts) {
     double sharers = fmax(1, fmin(e->sharers, lanes / e->lanes));
-    double each = e->instructions / sharers + LANE_OVERHEAD + 16 * log2(sharers);
+    double each =
+        e->instructions / sharers + (e->is_inlined ? 0 : LANE_OVERHEAD) + 16 * log2(sharers);
     double active = e->lanes * sharers;
     double issue = ceil(active / target->subgroup_lanes) * each / target->issue_rate + lanes / 64.0;
     busy += e->runs * issue;
-    elapsed += e->runs * (fmax(issue, 1.5 * each * ceil(active / lanes)) + BARRIER_CYCLES);
+    elapsed += e->runs * (fmax(issue, 1.5 * each * ceil(active / lanes)) +
+                          (e->is_inlined ? 0 : BARRIER_CYCLES));
   }
   double memory = t->group_bytes / target->core_bytes_per_cycle;
   double in_flight = t->group_bytes / (64.0 * lanes); // round trips, at 64 bytes a lane

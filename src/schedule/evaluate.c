@@ -181,7 +181,8 @@ static balun_value compute(balun_lowering *l, const balun_node *x, const balun_i
 
   balun_array *array = balun_array_of(l->plan, x);
   bool is_own = array == l->task->visit.stage->array && array->kind == BALUN_ARRAY_STAGE;
-  if (array && !is_own)
+  int region = array ? balun_region_number(l->footprint, array) : -1;
+  if (array && !is_own && !(region >= 0 && l->layouts[region]->is_inlined))
     return balun_read_array(l, array, at);
 
   switch (x->op) {

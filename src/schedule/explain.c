@@ -13,19 +13,21 @@ static void print_extents(balun_text *text, const balun_digits *digits, const ba
   balun_print(text, "]");
 }
 
-static void print_origins(balun_text *text, const balun_stage *stage, int indent) {
+static void print_origins(balun_text *text, const balun_step *step, int indent) {
   balun_table seen = {0};
   int count = 0;
-  for (int i = stage->nodes.count - 1; i >= 0; i--) {
-    const balun_node *x = stage->nodes.items[i];
-    const char *origin = x->origin ? x->origin : balun_ops[x->op].name;
-    if (x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_VIEW || x->op == BALUN_OP_INDEX)
-      continue;
-    void **slot = balun_table_slot(text->arena, &seen, origin, strlen(origin));
-    if (!*slot && count++ < MAX_ORIGINS)
-      balun_print(text, count > 1 ? "%*s, %s" : "%*s  ops: %s", count > 1 ? 0 : indent, "", origin);
-    *slot = text;
-  }
+  for (int s = step->stages.count - 1; s >= 0; s--)
+    for (int i = step->stages.items[s]->nodes.count - 1; i >= 0; i--) {
+      const balun_node *x = step->stages.items[s]->nodes.items[i];
+      const char *origin = x->origin ? x->origin : balun_ops[x->op].name;
+      if (x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_VIEW || x->op == BALUN_OP_INDEX)
+        continue;
+      void **slot = balun_table_slot(text->arena, &seen, origin, strlen(origin));
+      if (!*slot && count++ < MAX_ORIGINS)
+        balun_print(text, count > 1 ? "%*s, %s" : "%*s  ops: %s", count > 1 ? 0 : indent, "",
+                    origin);
+      *slot = text;
+    }
   if (count > MAX_ORIGINS)
     balun_print(text, " and %d more", count - MAX_ORIGINS);
   if (count)
@@ -45,11 +47,12 @@ static void print_mapping(balun_text *text, const balun_task *task, int indent) 
   balun_print(text, "\n");
 }
 
-static void print_task(balun_text *text, const balun_assembly *a, const balun_task *task,
+static void print_task(balun_text *text, const balun_assembly *a, const balun_step *step,
                        int indent) {
+  const balun_task *task = &step->task;
   const balun_stage *stage = task->visit.stage;
   const balun_array *array = stage->array;
-  const balun_layout *layout = a->layouts[balun_region_number(a->footprint, array)];
+  const balun_layout *layout = a->layouts[step->region];
   balun_print(text, "%*s%s ", indent, "", task->is_copy ? "copy" : "compute");
   print_extents(text, &stage->digits, task->visit.box);
   balun_print(text, " of array %d, %s", array->id, balun_dtype_name(stage->node->dtype));
@@ -57,7 +60,7 @@ static void print_task(balun_text *text, const balun_assembly *a, const balun_ta
   balun_print(text, ", into %s memory: %s\n",
               layout->in_use && !layout->is_spilled ? "local" : "device",
               task->is_copy ? "each element is read many times" : stage->reason);
-  print_origins(text, stage, indent);
+  print_origins(text, step, indent);
   print_mapping(text, task, indent);
 }
 
@@ -66,7 +69,7 @@ const char *balun_explain(const balun_assembly *a) {
   int indent = 0;
   BALUN_EACH (step, a->steps) {
     if (step->kind == BALUN_STEP_TASK)
-      print_task(&text, a, &step->task, indent);
+      print_task(&text, a, step, indent);
     else if (step->kind == BALUN_STEP_BEGIN && step->loop->condition)
       balun_print(&text, "%*srepeat until the condition fails:\n", indent, "");
     else if (step->kind == BALUN_STEP_BEGIN)

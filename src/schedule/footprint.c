@@ -103,7 +103,7 @@ static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) 
   balun_region *region = balun_region_of(f, stage->array);
   if (!region)
     return;
-  balun_visit visit = {stage, .runs = balun_loop_runs(f->plan, stage->loop, 0)};
+  balun_visit visit = {stage, region, .runs = balun_loop_runs(f->plan, stage->loop, 0)};
   box_to_compute(f, stage, region, visit.box);
   region->is_local = !region->is_result;
   region->first = f->visits.count;

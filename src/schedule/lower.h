@@ -23,6 +23,7 @@ enum { BALUN_SAMPLE_LANES = 32 };
 // a GPU its writer then pads them against bank conflicts.
 typedef struct balun_layout {
   bool in_use, is_ordered, is_padded;
+  bool is_inlined;            // then it is kept nowhere
   int order[BALUN_MAX_RANK];  // outermost first
   int n_fast;                 // the innermost digits, which lanes move along
   int phases[BALUN_MAX_RANK]; // a digit that lanes stride along is dealt out into this many rows

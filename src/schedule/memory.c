@@ -111,11 +111,11 @@ static int64_t local_bytes(const balun_assembly *a, int region) {
                         LOCAL_ALIGNMENT);
 }
 
-static void touch(const balun_assembly *a, lifetime *lives, const balun_array *array, int step) {
-  lifetime *life = &lives[balun_region_number(a->footprint, array)];
+static void touch(const balun_assembly *a, lifetime *lives, int region, int step) {
+  lifetime *life = &lives[region];
   life->first = life->offset_bytes ? life->first : step;
   life->last = step;
-  life->offset_bytes = &a->layouts[life - lives]->offset_bytes;
+  life->offset_bytes = &a->layouts[region]->offset_bytes;
 }
 
 static lifetime *find_lives(const balun_assembly *a) {
@@ -125,16 +125,16 @@ static lifetime *find_lives(const balun_assembly *a) {
   for (int at = 0; at < a->steps.count; at++) {
     const balun_step *step = &a->steps.items[at];
     if (step->kind == BALUN_STEP_TASK) {
-      touch(a, lives, step->task.visit.stage->array, at);
-      BALUN_EACH (read, step->task.visit.stage->reads)
-        touch(a, lives, read->array, at);
+      touch(a, lives, step->region, at);
+      BALUN_EACH (source, step->sources)
+        touch(a, lives, *source, at);
     } else if (step->kind == BALUN_STEP_TEST) {
-      touch(a, lives, step->loop->condition, at);
+      touch(a, lives, balun_region_number(a->footprint, step->loop->condition), at);
     } else if (step->kind == BALUN_STEP_BEGIN) {
       BALUN_PUSH(a->arena, open_loops, at);
       BALUN_EACH (result, step->loop->results)
         if ((*result)->kind == BALUN_ARRAY_STACK && balun_region_of(a->footprint, *result))
-          touch(a, lives, *result, at);
+          touch(a, lives, balun_region_number(a->footprint, *result), at);
     } else if (open_loops.count) {
       // What a loop took from before it must last through all its steps.
       int begin = open_loops.items[--open_loops.count];

@@ -71,6 +71,7 @@ struct balun_stage {
   double work;         // instructions for all elements, loads and stores aside
   int64_t longest_sum; // of those that are loops
   const char *reason;  // why it is stored
+  bool may_inline; // it is stored only to save repeating it, and any lane could compute any element
   BALUN_LIST(const balun_node *) nodes;
 
   // A loop's parts. The first `n_testing` of the body compute its condition.
@@ -94,6 +95,7 @@ typedef struct balun_region {
 // The part of a stage that one work-group computes.
 typedef struct balun_visit {
   const balun_stage *stage;
+  const balun_region *region; // that it fills
   balun_span box[BALUN_MAX_RANK];
   double runs;
 } balun_visit;
@@ -188,6 +190,8 @@ double balun_load_cost(balun_dtype dtype);
 // Whether the region is of a stage that reads no other, and so small that the kernel should compute
 // it.
 bool balun_is_cheap_leaf(const balun_footprint *f, const balun_region *region);
+// Whether a region that the kernel makes is read so little that its readers should compute it.
+bool balun_is_better_inlined(const balun_region *region);
 // Whether the kernel should copy the region from device memory to local memory before using it.
 bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region);
 

@@ -211,7 +211,12 @@ static void pass_through_sum(finder *f, const balun_node *x, const balun_use *us
   if (kind == BALUN_INNER_LOOPED && count > use->stage->longest_sum)
     use->stage->longest_sum = count;
 
+  // A sum is hoisted out of the loops that it does not depend on.
   balun_use term = *use;
+  uint64_t inner = balun_use_variables(use) >> BALUN_FIRST_INNER_VARIABLE;
+  term.n_inner = inner ? 64 - __builtin_clzll(inner) : 0;
+  term.looped &= (1U << term.n_inner) - 1;
+  term.from_data &= (1U << term.n_inner) - 1;
   for (int k = x->shape.rank; k < terms->rank; k++)
     term.at[k] = balun_add_inner(f->pool, &term, terms->dims[k], kind);
   add_use(f, x->in[0], &term);
@@ -311,7 +316,7 @@ static void add_loop_result(finder *f, const balun_node *x, balun_array *array) 
 // ---- The walk
 
 // An output's stage serves its other users too.
-static balun_stage *store(finder *f, const balun_node *x, const char *reason) {
+static balun_stage *store(finder *f, const balun_node *x, balun_verdict verdict) {
   balun_uses *uses = &f->of_node[x->id], readers = {0};
   balun_stage *stage = f->output_stage[x->id];
   BALUN_EACH (use, *uses)
@@ -322,7 +327,10 @@ static balun_stage *store(finder *f, const balun_node *x, const char *reason) {
   if (stage)
     use_whole(f, stage);
   else
-    stage = new_stage(f, x, x->loop, NULL, reason);
+    stage = new_stage(f, x, x->loop, NULL, verdict.reason);
+  stage->may_inline = verdict.is_only_repeated;
+  BALUN_EACH (use, readers)
+    stage->may_inline = stage->may_inline && (*use)->stage->loop == stage->loop && !(*use)->looped;
   balun_set_array_of(f->plan, x, stage->array);
   read_array(f, x, &readers, stage->array);
 
@@ -348,8 +356,8 @@ static void visit(finder *f, const balun_node *x) {
     read_array(f, x, uses, array);
     return;
   }
-  const char *reason = balun_reason_to_store(f->plan, x, uses, f->cone[x->id]);
-  balun_stage *stage = reason ? store(f, x, reason) : NULL;
+  balun_verdict verdict = balun_store_or_inline(f->plan, x, uses, f->cone[x->id]);
+  balun_stage *stage = verdict.reason ? store(f, x, verdict) : NULL;
   if (x->op == BALUN_OP_RESULT && stage) {
     add_loop_result(f, x, stage->array);
     BALUN_PUSH(f->plan->arena, stage->array->unit->after, stage);
@@ -361,9 +369,12 @@ static void visit(finder *f, const balun_node *x) {
 
 // From here on, reads go by the digits of the arrays.
 static void settle_digits(balun_plan *plan) {
-  BALUN_EACH (stage, plan->stages)
+  BALUN_EACH (stage, plan->stages) {
     if ((*stage)->array && (*stage)->array->kind == BALUN_ARRAY_STAGE)
       (*stage)->array->digits = (*stage)->digits;
+    (*stage)->may_inline &=
+        !(*stage)->unrolled && !(*stage)->longest_sum && (*stage)->nodes.count < 100;
+  }
   BALUN_EACH (stage, plan->stages)
     BALUN_EACH (read, (*stage)->reads) {
       balun_read by_axis = *read;

@@ -148,15 +148,19 @@ static tally count_uses(const balun_plan *plan, const balun_node *x, const balun
 
 static bool is_computed_too_often(const balun_plan *plan, const balun_node *x, const tally *t,
                                   double cone) {
-  double size = (double)balun_node_elements(x), load = balun_load_cost(x->dtype);
+  double size = (double)balun_node_elements(x), load = balun_load_cost(x->dtype) + 1;
   double barrier = plan->target.lanes_are_threads ? 6 : 0.5;
   return (t->elements - size) * cone > (t->elements + size) * load + t->lanes * barrier;
 }
 
-static const char *weigh(const balun_plan *plan, const balun_node *x, const balun_uses *uses,
-                         double cone) {
+static balun_verdict because(const char *reason) {
+  return (balun_verdict){reason, false};
+}
+
+static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const balun_uses *uses,
+                           double cone) {
   if (balun_coupled_axes(x, -1) && !unroll_for_block(x, uses))
-    return "its elements are computed in blocks that its users' lanes cannot hold";
+    return because("its elements are computed in blocks that its users' lanes cannot hold");
 
   tally t = count_uses(plan, x, uses);
   if (is_computed_too_often(plan, x, &t, cone)) {
@@ -164,34 +168,33 @@ static const char *weigh(const balun_plan *plan, const balun_node *x, const balu
     unroll_idle_digits(uses);
     t = count_uses(plan, x, uses);
     if (is_computed_too_often(plan, x, &t, cone))
-      return balun_format(plan->arena, "each element is needed %.3g times", repeats);
+      return (balun_verdict){
+          balun_format(plan->arena, "each element is needed %.4g times", repeats), true};
   }
 
   if (t.delays_loop && cone > 4 * balun_load_cost(x->dtype))
-    return "it can be computed for all steps of a loop at once";
-  if (x->op != BALUN_OP_REDUCE)
-    return NULL;
-  if (t.most_in_lane > 1 && t.most_in_lane * cone > LANE_INSTRUCTIONS)
-    return "its users' lanes would each have too many sums";
-  if (t.serial_in_lane >= 4 && t.serial_in_lane * cone > 128)
-    return "it has work for more lanes than its users have";
-  return NULL;
+    return because("it can be computed for all steps of a loop at once");
+  if (x->op == BALUN_OP_REDUCE && t.most_in_lane > 1 && t.most_in_lane * cone > LANE_INSTRUCTIONS)
+    return because("its users' lanes would each have too many sums");
+  if (x->op == BALUN_OP_REDUCE && t.serial_in_lane >= 4 && t.serial_in_lane * cone > 128)
+    return because("it has work for more lanes than its users have");
+  return because(NULL);
 }
 
-const char *balun_reason_to_store(const balun_plan *plan, const balun_node *x,
-                                  const balun_uses *uses, double cone) {
+balun_verdict balun_store_or_inline(const balun_plan *plan, const balun_node *x,
+                                    const balun_uses *uses, double cone) {
   if (x->op == BALUN_OP_RESULT)
-    return "it is the result of a loop";
+    return because("it is the result of a loop");
   if (x->n_in && is_too_intricate(x, uses) && balun_node_elements(x) <= INT32_MAX / 8)
-    return "its users' expressions would grow too large";
+    return because("its users' expressions would grow too large");
   if (passes_through(x))
-    return NULL;
+    return because(NULL);
 
   uint32_t *unrolled = BALUN_NEW(plan->arena, uint32_t, uses->count);
   for (int i = 0; i < uses->count; i++)
     unrolled[i] = uses->items[i]->stage->unrolled;
-  const char *reason = weigh(plan, x, uses, cone);
-  for (int i = 0; reason && i < uses->count; i++)
+  balun_verdict verdict = weigh(plan, x, uses, cone);
+  for (int i = 0; verdict.reason && i < uses->count; i++)
     uses->items[i]->stage->unrolled = unrolled[i];
-  return reason;
+  return verdict;
 }

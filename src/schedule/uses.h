@@ -34,11 +34,15 @@ double balun_stage_lanes(const balun_stage *stage);
 // every use by that stage, and `index` is part of one of them.
 void balun_split_digits(balun_stage *stage, const balun_uses *all, const balun_index *const *index);
 
-// Why the node is better stored than computed at each of these uses, or NULL. It may unroll digits
-// of the using stages so that it need not be. The uses are in order of stage; `cone` is the cost of
-// an element, with what only it needs.
-const char *balun_reason_to_store(const balun_plan *plan, const balun_node *x,
-                                  const balun_uses *uses, double cone);
+typedef struct balun_verdict {
+  const char *reason;    // why the node is better stored than computed at each use, or NULL
+  bool is_only_repeated; // if it were needed less often, it would not be stored
+} balun_verdict;
+
+// May unroll digits of the using stages so that the node need not be stored. The uses are in order
+// of stage; `cone` is the cost of an element, with what only it needs.
+balun_verdict balun_store_or_inline(const balun_plan *plan, const balun_node *x,
+                                    const balun_uses *uses, double cone);
 
 // The end of the run of uses that have the stage of the one at `first`.
 int balun_end_of_stage(const balun_uses *uses, int first);

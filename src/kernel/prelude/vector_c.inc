@@ -211,7 +211,7 @@ typedef long index;
   (sizeof(T##_t) != 4 ? gather_by_lane(T, array, at, enabled) : ({                     \
     T r_ = {0};                                                                        \
     unsigned short m_ = mask_of(enabled);                                              \
-    __asm__("vpgatherdd (%2,%3,4), %0%{%1%}"                                           \
+    __asm__ volatile("vpgatherdd (%2,%3,4), %0%{%1%}"                                  \
             : "+&v"(r_), "+Yk"(m_) : "r"(array), "v"(at) : "memory");                  \
     r_;                                                                                \
   }))
