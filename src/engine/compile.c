@@ -28,7 +28,7 @@ static void *schedule_and_build(void *user) {
   if (c->status != BALUN_OK)
     return NULL;
 
-  c->status = balun_schedule(g, &c->device->target, &program, c->err);
+  c->status = balun_schedule(g, &c->device->target, &(balun_strategy){0}, &program, c->err);
   if (c->status == BALUN_OK)
     c->status = balun_engine_build(c->graph, &program, c->device, c->out, c->err);
   balun_graph_destroy(g);

@@ -45,7 +45,7 @@ static bool describe_processor(const char *name, balun_target *out) {
     out->issue_rate = 2.5;
     out->memory_gb_s = 40;
     out->core_bytes_per_cycle = 14;
-    out->launch_us = 0.5;
+    out->launch_us = 1;
     return true;
   }
   return false;

@@ -218,6 +218,10 @@ static int spare_registers(balun_kernel *k) {
 
 balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
   balun_assembly a = {balun_arena_child(plan->arena), f, .lanes = balun_estimate_kernel(f).lanes};
+  if (plan->target.lanes_are_threads)
+    a.lanes = (int)fmin(
+        fmax(a.lanes * balun_leaning(plan, BALUN_KNOB_LANES), plan->target.subgroup_lanes),
+        plan->target.max_group_lanes);
   a.layouts = BALUN_NEW(a.arena, balun_layout *, f->regions.count);
   add_copies(&a);
   for (int i = f->units.count - 1; i >= 0; i--)

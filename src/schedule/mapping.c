@@ -73,8 +73,8 @@ static candidate try_mapping(search *s, const balun_mapping *mapping) {
     balun_cycles group = balun_kernel_cycles(build(s, mapping).k);
 
     // Code costs time to compile and to fetch, so unrolling has to earn its length.
-    double cycles =
-        device_cycles(s, group) * (1 + group.instructions / 6000.0) + 0.5 * group.instructions;
+    double length = group.instructions / balun_leaning(s->f->plan, BALUN_KNOB_UNROLL);
+    double cycles = device_cycles(s, group) * (1 + length / 6000) + 0.5 * length;
     *slot = balun_duplicate(s->arena->parent, &(candidate){*mapping, cycles, group.instructions},
                             sizeof(candidate));
   }

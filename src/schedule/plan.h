@@ -8,6 +8,8 @@
 #ifndef BALUN_SCHEDULE_PLAN_H
 #define BALUN_SCHEDULE_PLAN_H
 
+#include <math.h>
+
 #include "schedule/schedule.h"
 
 typedef struct balun_array balun_array;
@@ -123,6 +125,7 @@ struct balun_plan {
   balun_graph *g;
   balun_arena *arena;
   balun_target target;
+  balun_strategy strategy;
   balun_table array_of; // by node
   balun_arrays arrays;
   balun_stages stages; // loops too, in no order
@@ -132,6 +135,10 @@ struct balun_plan {
   int64_t constant_bytes, scratch_bytes;
   int64_t shared_scratch_bytes; // what lies past them is each kernel's own
 };
+
+static inline double balun_leaning(const balun_plan *plan, balun_knob knob) {
+  return ldexp(1, plan->strategy.doublings[knob]);
+}
 
 void balun_expand(balun_plan *plan);
 void balun_find_stages(balun_plan *plan);

@@ -16,10 +16,12 @@ static void (*const passes[])(balun_plan *plan) = {
     balun_nest,         balun_group,  balun_place_intermediates,
 };
 
-balun_status balun_schedule(balun_graph *g, const balun_target *target, balun_program *out,
-                            balun_error *err) {
+balun_status balun_schedule(balun_graph *g, const balun_target *target,
+                            const balun_strategy *strategy, balun_program *out, balun_error *err) {
   BALUN_CATCH(&g->arena, balun_graph_check(g, err));
-  balun_plan plan = {g, &g->arena, .target = *target};
+  balun_plan plan = {g, &g->arena, .target = *target, .strategy = *strategy};
+  plan.target.launch_us *= balun_leaning(&plan, BALUN_KNOB_FUSION);
+  plan.target.cores = (int)ceil(target->cores * balun_leaning(&plan, BALUN_KNOB_GROUPS));
   for (size_t i = 0; i < sizeof passes / sizeof *passes; i++)
     passes[i](&plan);
 

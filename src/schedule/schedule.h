@@ -43,8 +43,24 @@ typedef struct balun_program {
   int64_t constant_bytes, scratch_bytes;
 } balun_program;
 
+// Ways to lean on the planner's estimates, which the tuner tries. Each is a signed number of
+// doublings, and all zeros is the default plan.
+typedef enum balun_knob {
+  BALUN_KNOB_FUSION,  // the cost of a launch
+  BALUN_KNOB_STORING, // the cost of storing a node instead of computing it again
+  BALUN_KNOB_GROUPS,  // the cores to spread work-groups over
+  BALUN_KNOB_LANES,   // the lanes in a work-group
+  BALUN_KNOB_RADIX,   // the longest butterfly
+  BALUN_KNOB_UNROLL,  // the longest code for one stage
+  BALUN_KNOB_COUNT,
+} balun_knob;
+
+typedef struct balun_strategy {
+  int doublings[BALUN_KNOB_COUNT];
+} balun_strategy;
+
 // Adds nodes to the graph and allocates the program in its arena, so give it a private copy.
-balun_status balun_schedule(balun_graph *g, const balun_target *target, balun_program *out,
-                            balun_error *err);
+balun_status balun_schedule(balun_graph *g, const balun_target *target,
+                            const balun_strategy *strategy, balun_program *out, balun_error *err);
 
 #endif

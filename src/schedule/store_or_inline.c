@@ -150,7 +150,8 @@ static bool is_computed_too_often(const balun_plan *plan, const balun_node *x, c
                                   double cone) {
   double size = (double)balun_node_elements(x), load = balun_load_cost(x->dtype) + 1;
   double barrier = plan->target.lanes_are_threads ? 6 : 0.5;
-  return (t->elements - size) * cone > (t->elements + size) * load + t->lanes * barrier;
+  double storing = (t->elements + size) * load + t->lanes * barrier;
+  return (t->elements - size) * cone > storing * balun_leaning(plan, BALUN_KNOB_STORING);
 }
 
 static balun_verdict because(const char *reason) {

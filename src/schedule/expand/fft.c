@@ -49,7 +49,8 @@ static radices choose_radices(const balun_plan *plan, int64_t n, balun_dtype dty
   const balun_target *target = &plan->target;
   bool roomy = target->registers >= 32 && (dtype == BALUN_C64 || !target->lanes_are_threads);
   radices r = {.count = 1};
-  while (!deal_factors(n, roomy ? 16 : 10, &r) && r.count < MAX_STAGES)
+  int64_t largest = (int64_t)((roomy ? 16 : 10) * balun_leaning(plan, BALUN_KNOB_RADIX));
+  while (!deal_factors(n, largest, &r) && r.count < MAX_STAGES)
     r.count++;
   if (r.count > 2 && r.radix[0] == r.radix[1]) {
     r.radix[1] = r.radix[r.count - 1];
