@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import balun
+from test_engine import OnlyDLPack
 
 N = 1 << 16
 RAMP = np.arange(N, dtype=np.float32)
@@ -92,6 +93,16 @@ def test_waits_for_the_producer(library, stream, double):
         x += 1
         y = double(x)
         assert step == 1 or not y.is_ready()
+        assert_array_equal(y, 2 * (RAMP + step))
+
+
+def test_an_unknown_producer_is_waited_for_and_safe_to_overwrite(library, stream, double):
+    x = library.array(RAMP)
+    for step in range(1, 4):
+        library.delay()
+        x += 1
+        y = double(OnlyDLPack(x))
+        assert y.is_ready()
         assert_array_equal(y, 2 * (RAMP + step))
 
 

@@ -15,10 +15,6 @@ DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED = 1, 2, 3, 13
 LEGACY_STREAM, NO_STREAM = 1, -1
 
 
-def dlpack_device(name: str) -> tuple[int, int]:
-    return (DL_CPU, 0) if name == "cpu" else (DL_CUDA, int(name.removeprefix("cuda:")))
-
-
 class Array(_core.Array, NDArrayOperatorsMixin):
     """An immutable array on a device, which may still be being computed.
 
@@ -52,7 +48,8 @@ class Array(_core.Array, NDArrayOperatorsMixin):
         return np.asarray(host, dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack_device(self.device)
+        name = self.device
+        return (DL_CPU, 0) if name == "cpu" else (DL_CUDA, int(name.removeprefix("cuda:")))
 
     def __dlpack__(
         self,

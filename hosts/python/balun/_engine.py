@@ -1,13 +1,12 @@
 """A compiled program. Calls run in C, and come back here only for what is out of the ordinary."""
 
-import functools
 import os
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from balun import _core, _foreign, _tree
-from balun._array import Array, dlpack_device
+from balun._array import Array
 from balun._info import Device, Kernel, Port, Timing
 from balun._nvrtc import use_installed_nvrtc
 from balun._signature import Signature
@@ -76,10 +75,6 @@ class Engine(_core.Engine):
         flat_arguments = all(tree == _tree.LEAF for tree in signature.arguments)
         self._set_shortcuts(flat_arguments, signature.result == _tree.LEAF)
 
-    @functools.cached_property
-    def _gpu(self) -> int | None:
-        return None if self.device.name == "cpu" else dlpack_device(self.device.name)[1]
-
     # The C side calls the rest.
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[object, ...]:
@@ -88,8 +83,7 @@ class Engine(_core.Engine):
     def _unflatten(self, outputs: tuple[object, ...]) -> Any:
         return self._signature.unflatten(outputs)
 
-    def _lend(self, value: object, stream: int) -> _foreign.Loan | None:
-        return _foreign.lend(value, self._gpu, stream)
+    _lend = staticmethod(_foreign.lend)
 
     def _convert(self, index: int, value: object) -> NDArray[Any]:
         return _foreign.convert(value, self.inputs[index], self._signature.narrow)

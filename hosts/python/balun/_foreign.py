@@ -3,13 +3,23 @@
 Nothing here imports JAX, PyTorch or CuPy. Whoever has one of their arrays has imported them.
 """
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from balun._array import DL_CPU, DL_CUDA, DL_CUDA_HOST, DL_CUDA_MANAGED, LEGACY_STREAM, Array
+from balun._array import (
+    DL_CPU,
+    DL_CUDA,
+    DL_CUDA_HOST,
+    DL_CUDA_MANAGED,
+    LEGACY_STREAM,
+    NO_STREAM,
+    Array,
+)
 from balun._core import Error
 from balun._info import Port, dtype_named
 
@@ -18,61 +28,77 @@ PYTHON_SCALARS = (bool, int, float, complex)
 # What JAX makes of 64-bit arguments unless jax_enable_x64 is set.
 NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32", "complex128": "complex64"}
 
-# A capsule, the stream on which its owner goes on working if we know it, and whether it is JAX's.
+# A capsule, its owner's stream if that is to be ordered with the run, and whether it is JAX's.
 Loan = tuple[object, int | None, bool]
 
 
-def is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+def _derives(kind: Any, module: str, name: str) -> bool:
+    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
-def lend(value: Any, gpu: int | None, stream: int) -> Loan | None:
-    """Export `value` for use on `stream`, unless it has to be copied. `gpu` is None on a CPU."""
-    if not hasattr(value, "__dlpack__") or isinstance(value, np.ndarray | Array):
-        return None
-    from_jax = is_instance(value, "jax", "Array")
-    if from_jax and (value.is_deleted() or len(value.devices()) > 1):
-        return None
-
-    kind, ordinal = value.__dlpack_device__()
-    on_host = kind in (DL_CPU, DL_CUDA_HOST)
-    if not on_host and (kind not in (DL_CUDA, DL_CUDA_MANAGED) or ordinal != gpu):
-        return None
-
+def lend(value: Any, stream: int) -> Loan | None:
+    """Export `value` for a run on `stream`, or give None if it has to be copied."""
+    kind: type = type(value)
     try:
-        if from_jax:  # once ready it stays so, which lets later calls on any stream skip all this
-            return value.block_until_ready().__dlpack__(), None, True
-        value, own_stream = _dense(value, on_host)
-        return value.__dlpack__(stream=None if on_host else stream), own_stream, False
+        return _lender(kind)(value, stream)
     except BufferError:
         return None
 
 
-def _dense(value: Any, on_host: bool) -> tuple[Any, int | None]:
-    """`value` in row-major order, and its library's current stream."""
-    if is_instance(value, "torch", "Tensor"):
-        value = value.detach().resolve_conj().resolve_neg().contiguous()
-        if on_host:
-            return value, None
-        current = sys.modules["torch"].cuda.current_stream(value.device)
-        return value, current.cuda_stream or LEGACY_STREAM
+@functools.lru_cache(maxsize=64)
+def _lender(kind: Any) -> Callable[[Any, int], Loan | None]:
+    """The general protocol costs tens of microseconds, so the libraries we know take short cuts."""
+    if not hasattr(kind, "__dlpack__") or _derives(kind, "numpy", "ndarray") or kind is Array:
+        return lambda value, stream: None
+    if _derives(kind, "jax", "Array"):
+        return _lend_jax
+    if _derives(kind, "torch", "Tensor"):
+        return _lend_torch
+    return _lend_cupy if _derives(kind, "cupy", "ndarray") else _lend_any
 
-    if is_instance(value, "cupy", "ndarray"):
-        with value.device:
-            current = sys.modules["cupy"].cuda.get_current_stream()
-            return value.astype(value.dtype, order="C", copy=False), current.ptr or LEGACY_STREAM
-    return value, None
+
+def _lend_jax(value: Any, stream: int) -> Loan | None:
+    # Once ready it stays so, which lets later calls on any stream skip all this.
+    return None if value.is_deleted() else (value.block_until_ready().__dlpack__(), None, True)
+
+
+def _lend_torch(value: Any, stream: int) -> Loan:
+    torch = sys.modules["torch"]
+    if value.is_conj() or value.is_neg() or not value.is_contiguous():
+        value = value.detach().resolve_conj().resolve_neg().contiguous()
+
+    capsule = torch.utils.dlpack.to_dlpack(value)
+    if not value.is_cuda:
+        return capsule, None, False
+    current = torch.cuda.current_stream(value.get_device())
+    return capsule, current.cuda_stream or LEGACY_STREAM, False
+
+
+def _lend_cupy(value: Any, stream: int) -> Loan:
+    with value.device:
+        dense = value if value.flags.c_contiguous else value.copy()
+        current = sys.modules["cupy"].cuda.get_current_stream()
+        return dense.__dlpack__(stream=NO_STREAM), current.ptr or LEGACY_STREAM, False
+
+
+def _lend_any(value: Any, stream: int) -> Loan | None:
+    kind, _ = value.__dlpack_device__()
+    if kind in (DL_CPU, DL_CUDA_HOST):
+        return value.__dlpack__(), None, False
+    if kind in (DL_CUDA, DL_CUDA_MANAGED) and stream:
+        return value.__dlpack__(stream=stream), None, False
+    return None
 
 
 def _to_numpy(value: Any, port: Port) -> NDArray[Any]:
-    if is_instance(value, "torch", "Tensor"):
+    if _derives(type(value), "torch", "Tensor"):
         torch = sys.modules["torch"]
         if value.dtype == torch.bfloat16:
             return _to_numpy(value.detach().view(torch.int16), port).view(dtype_named("bfloat16"))
         return np.asarray(value.numpy(force=True))
-    if is_instance(value, "cupy", "ndarray"):
+    if _derives(type(value), "cupy", "ndarray"):
         return np.asarray(value.get())
-    if is_instance(value, "jax", "Array") and value.is_deleted():
+    if _derives(type(value), "jax", "Array") and value.is_deleted():
         raise Error(f"argument '{port.name}' has been deleted or donated")
 
     if not _is_array(value):

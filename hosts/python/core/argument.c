@@ -121,8 +121,12 @@ static outcome take_buffer(const request *r, balun_py_argument *out) {
 }
 
 static outcome borrow_buffer(const request *r, balun_py_argument *out) {
-  if (!PyObject_CheckBuffer(r->value))
+  // Arrays on a GPU claim the protocol too, and are slow to refuse.
+  bool immutable = PyObject_TypeCheck(r->value, balun_py.numpy_scalar_type);
+  bool from_numpy = immutable || PyObject_TypeCheck(r->value, balun_py.numpy_array_type);
+  if (!from_numpy && !(balun_py_is_host(r->lane->info->device) && PyObject_CheckBuffer(r->value)))
     return DECLINED;
+
   if (PyObject_GetBuffer(r->value, &out->buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
     PyErr_Clear();
     return DECLINED;
@@ -130,7 +134,6 @@ static outcome borrow_buffer(const request *r, balun_py_argument *out) {
   if (!out->buffer.format || !format_fits(out->buffer.format, r->port->dtype))
     return DECLINED;
 
-  bool immutable = PyObject_TypeCheck(r->value, balun_py.numpy_scalar_type);
   out->guard = immutable ? BALUN_GUARD_NONE : BALUN_GUARD_WAIT;
   out->owner = Py_NewRef(r->value);
   return take_buffer(r, out);
@@ -150,11 +153,13 @@ static outcome borrow_dlpack(const request *r, balun_py_argument *out) {
   int from_jax;
   if (!PyArg_ParseTuple(loan, "OOp", &capsule, &stream, &from_jax))
     return FAILED;
-  if (!balun_py_dlpack_read(capsule, r->port->dtype, out) || !shape_fits(&out->shape, r->port))
+  if (!balun_py_dlpack_read(capsule, r->port->dtype, r->lane->info->device, out) ||
+      !shape_fits(&out->shape, r->port))
     return PyErr_Occurred() ? FAILED : DECLINED;
 
   out->guard = stream == Py_None ? BALUN_GUARD_WAIT : BALUN_GUARD_STREAM;
   out->stream = stream == Py_None ? NULL : PyLong_AsVoidPtr(stream);
+  out->producer = out->stream;
   return from_jax && !out->on_host ? remember(r, out) : BORROWED;
 }
 

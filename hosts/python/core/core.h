@@ -19,7 +19,7 @@
 // Set once, when the module is imported.
 typedef struct balun_py_globals {
   PyObject *error;
-  PyTypeObject *lane_type, *array_type, *numpy_scalar_type;
+  PyTypeObject *lane_type, *array_type, *numpy_array_type, *numpy_scalar_type;
   PyObject *is_deleted, *unsafe_buffer_pointer; // interned names
 } balun_py_globals;
 

@@ -30,7 +30,8 @@ static bool is_dense(const DLTensor *tensor) {
   return dense || elements == 0;
 }
 
-bool balun_py_dlpack_read(PyObject *capsule, balun_dtype dtype, balun_py_argument *out) {
+bool balun_py_dlpack_read(PyObject *capsule, balun_dtype dtype, const balun_device *device,
+                          balun_py_argument *out) {
   const DLManagedTensor *managed = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
   if (!managed)
     return false;
@@ -41,8 +42,14 @@ bool balun_py_dlpack_read(PyObject *capsule, balun_dtype dtype, balun_py_argumen
       tensor->dtype.lanes != 1 || tensor->ndim > BALUN_MAX_RANK || !is_dense(tensor))
     return false;
 
+  DLDeviceType place = tensor->device.device_type;
+  out->on_host = place == kDLCPU || place == kDLCUDAHost;
+  bool on_device = (place == kDLCUDA || place == kDLCUDAManaged) && !balun_py_is_host(device) &&
+                   tensor->device.device_id == balun_device_describe(device)->ordinal;
+  if (!out->on_host && !on_device)
+    return false;
+
   out->memory = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-  out->on_host = tensor->device.device_type == kDLCPU || tensor->device.device_type == kDLCUDAHost;
   out->shape.rank = tensor->ndim;
   for (int k = 0; k < tensor->ndim; k++)
     out->shape.dims[k] = tensor->shape[k];

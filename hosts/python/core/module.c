@@ -76,11 +76,13 @@ static bool look_up_names(void) {
   if (!numpy)
     return false;
   balun_py.numpy_scalar_type = (PyTypeObject *)PyObject_GetAttrString(numpy, "generic");
+  if (balun_py.numpy_scalar_type)
+    balun_py.numpy_array_type = (PyTypeObject *)PyObject_GetAttrString(numpy, "ndarray");
   Py_DECREF(numpy);
 
   balun_py.is_deleted = PyUnicode_InternFromString("is_deleted");
   balun_py.unsafe_buffer_pointer = PyUnicode_InternFromString("unsafe_buffer_pointer");
-  return balun_py.numpy_scalar_type && balun_py.is_deleted && balun_py.unsafe_buffer_pointer;
+  return balun_py.numpy_array_type && balun_py.is_deleted && balun_py.unsafe_buffer_pointer;
 }
 
 static bool add_error(PyObject *module) {
