@@ -10,7 +10,7 @@
 
 enum {
   MAX_DEPTH = 200,       // of calls and regions together
-  MAX_LOWERED = 4000000, // operands and results, once calls are inlined
+  MAX_LOWERED = 2000000, // operands and results, once calls are inlined
 };
 
 // Makes the op the one that faults and new nodes are put down to.

@@ -92,7 +92,7 @@ static bool lower_arg_reduce(balun_site *s, const balun_axes *axes) {
   balun_function combiner = is_max ? BALUN_MAXIMUM : BALUN_MINIMUM;
   balun_tensor *x = s->in[0], *positions = s->in[1];
   int axis = axes->axes[0];
-  if (!counts_up(g, positions, axis) || !balun_tensor_is(x, BALUN_REALS) ||
+  if (!counts_up(g, positions, axis) || !balun_tensor_is(x, BALUN_ORDERED) ||
       !is_identity(g, combiner, s->in[2]) || !is_identity(g, BALUN_ADD, s->in[3]))
     return false;
 

@@ -11,6 +11,7 @@
 enum {
   MAX_TABLE = 1 << 24, // entries; past this the loop is used
   MAX_LAYERS = 32,     // of a region that is not one combiner, likewise
+  FEW_LAYERS = 4,      // are applied one by one; more under one combiner are a reduction
 };
 
 typedef struct scatter {
@@ -366,7 +367,7 @@ static void apply_layers(const scatter *c, const inverse *v, balun_tensor **oper
 static bool apply_table(const scatter *c, const inverse *v, balun_tensor **operands) {
   balun_graph *g = c->site->g;
   balun_function f;
-  if (v->n_layers > 1 && c->count == 1 && balun_region_combiner(c->site, 0, 1, &f)) {
+  if (v->n_layers > FEW_LAYERS && c->count == 1 && balun_region_combiner(c->site, 0, 1, &f)) {
     balun_tensor *identity = balun_identity(g, f, balun_tensor_dtype(operands[0]));
     balun_tensor *placed = place(c, v, c->updates[0], identity);
     operands[0] = balun_binary(g, f, operands[0], balun_reduce(g, f, placed, (balun_axes){1, {0}}));

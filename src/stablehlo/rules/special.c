@@ -1,5 +1,5 @@
-// Rules for the CHLO functions that JAX leaves in a module, each written from its mathematics in a
-// form that neither cancels near zero nor overflows before its result does.
+// Rules for the functions that the builders lack, most of them CHLO's. Each is written from its
+// mathematics, in a form that neither cancels near zero nor overflows before its result does.
 #include <math.h>
 
 #include "stablehlo/lower.h"
@@ -37,6 +37,26 @@ static balun_tensor *like(balun_graph *g, const balun_tensor *x, double value) {
 // f(x) for an odd function that is given for x >= 0.
 static balun_tensor *odd(balun_graph *g, formula *f, balun_tensor *x) {
   return mul(g, balun_unary(g, BALUN_SIGN, x), f(g, balun_unary(g, BALUN_ABS, x)));
+}
+
+// ---- Base 2
+
+static balun_tensor *any_exp2(balun_graph *g, balun_tensor *x) {
+  return balun_binary(g, BALUN_POWER, like(g, x, 2), x);
+}
+
+static balun_tensor *plain_log2(balun_graph *g, balun_tensor *z) {
+  return times(g, balun_unary(g, BALUN_LOG, z), M_LOG2E);
+}
+
+// Exact at the powers of two, whose mantissa is zero, since programs take its floor.
+static balun_tensor *real_log2(balun_graph *g, balun_tensor *x) {
+  balun_tensor *y = plain_log2(g, x);
+  int above_mantissa = balun_tensor_dtype(x) == BALUN_F64 ? 12 : 9;
+  balun_tensor *mantissa =
+      balun_with_number(g, BALUN_SHIFT_LEFT, balun_float_bits(g, x), above_mantissa);
+  return balun_select(g, balun_with_number(g, BALUN_EQUAL, mantissa, 0),
+                      balun_unary(g, BALUN_ROUND_EVEN, y), y);
 }
 
 // ---- Hyperbolic functions
@@ -162,11 +182,12 @@ static balun_tensor *real_erf_inv(balun_graph *g, balun_tensor *x) {
 
 // ---- Rules
 
-enum { SINH, COSH, ASINH, ACOSH, ATANH, ASIN, ACOS, ATAN, ERF_INV };
+enum { EXP2, LOG2, SINH, COSH, ASINH, ACOSH, ATANH, ASIN, ACOS, ATAN, ERF_INV };
 
 static const struct {
   formula *for_real, *for_complex;
 } formulas[] = {
+    [EXP2] = {any_exp2, any_exp2},      [LOG2] = {real_log2, plain_log2},
     [SINH] = {real_sinh, complex_sinh}, [COSH] = {real_cosh, complex_cosh},
     [ASINH] = {real_asinh, NULL},       [ACOSH] = {real_acosh, NULL},
     [ATANH] = {real_atanh, NULL},       [ASIN] = {real_asin, NULL},
@@ -223,7 +244,36 @@ static void lower_next_after(balun_site *s) {
       balun_select(g, moves, balun_from_order_key(g, key, balun_tensor_dtype(x)), otherwise);
 }
 
+// Both of these need a whole product, and so form it in a type twice as wide.
+static balun_tensor *wide_product(const balun_site *s, balun_dtype wide) {
+  if (balun_dtype_size(balun_tensor_dtype(s->in[0])) > 4)
+    balun_site_refuse(s, "an operand of more than 32 bits");
+  return mul(s->g, balun_convert(s->g, s->in[0], wide), balun_convert(s->g, s->in[1], wide));
+}
+
+static void lower_fma(balun_site *s) {
+  require_floats(s);
+  balun_dtype dtype = balun_tensor_dtype(s->in[0]);
+  balun_dtype wide = dtype == BALUN_F32 ? BALUN_F64 : BALUN_F32;
+  balun_tensor *sum = add(s->g, wide_product(s, wide), balun_convert(s->g, s->in[2], wide));
+  s->out[0] = balun_convert(s->g, sum, dtype);
+}
+
+static void lower_mulhi(balun_site *s) {
+  balun_dtype dtype = balun_tensor_dtype(s->in[0]);
+  if (!balun_dtype_is(dtype, BALUN_INTEGERS))
+    balun_site_invalid(s, "it needs integers, not %s", balun_dtype_name(dtype));
+  balun_tensor *high =
+      balun_with_number(s->g, BALUN_SHIFT_RIGHT_LOGICAL, wide_product(s, BALUN_I64),
+                        8.0 * (double)balun_dtype_size(dtype));
+  s->out[0] = balun_convert(s->g, high, dtype);
+}
+
 const balun_rule balun_special_rules[] = {
+    {"stablehlo.exp2", 1, 1, lower_formula, EXP2, true},
+    {"stablehlo.log2", 1, 1, lower_formula, LOG2, true},
+    {"stablehlo.fma", 3, 1, lower_fma, 0, true},
+    {"chlo.mulhi", 2, 1, lower_mulhi, 0, true},
     {"chlo.sinh", 1, 1, lower_formula, SINH, true},
     {"chlo.cosh", 1, 1, lower_formula, COSH, true},
     {"chlo.asinh", 1, 1, lower_formula, ASINH, true},
