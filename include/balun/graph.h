@@ -32,6 +32,12 @@ BALUN_API int balun_size(balun_graph *g, const char *name, int64_t bound);
 
 // An input whose axis k has the length of size `sizes[k]`, or is static where that is -1. Its shape
 // gives the bounds. The caller's arrays are dense at each run's lengths.
+//
+// Lengths pass through the operations that follow, and a static axis of the same bound takes the
+// length of the one it meets. A slice's limit counts from the end, so one that stops an element
+// short of the bound drops the last element of each run. Such an axis cannot be split, merged,
+// transformed, factored or indexed by data, and only the last piece of a concatenation may end
+// early.
 BALUN_API balun_tensor *balun_bounded_input(balun_graph *g, const char *name, balun_dtype dtype,
                                             balun_shape shape, const int *sizes);
 
@@ -116,6 +122,7 @@ BALUN_API balun_tensor *balun_transpose(balun_graph *g, balun_tensor *x, const i
 // Axis k of x becomes axis `axes[k]` of the result.
 BALUN_API balun_tensor *balun_broadcast(balun_graph *g, balun_tensor *x, balun_shape shape,
                                         const int *axes);
+// NULL stands for starts of 0, limits at the ends or strides of 1; in balun_pad, for no padding.
 BALUN_API balun_tensor *balun_slice(balun_graph *g, balun_tensor *x, const int64_t *start,
                                     const int64_t *limit, const int64_t *stride);
 BALUN_API balun_tensor *balun_reverse(balun_graph *g, balun_tensor *x, int axis);

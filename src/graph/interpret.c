@@ -43,16 +43,23 @@ static bool is_product(const balun_node *x) {
 static bool *find_unstored(const machine *m, const bool *live) {
   const balun_graph *g = m->g;
   bool *unstored = BALUN_NEW(m->arena, bool, g->nodes.count);
+  bool *is_option = BALUN_NEW(m->arena, bool, g->nodes.count);
   int *chain = BALUN_NEW(m->arena, int, g->nodes.count);
 
   for (int id = g->nodes.count - 1; id >= 0; id--) {
     const balun_node *x = g->nodes.items[id];
     if (!live[id])
       continue;
-    unstored[id] |= x->op == BALUN_OP_INDEX ||
-                    (x->op == BALUN_OP_VIEW && (chain[id] < LONGEST_CHAIN || !x->n_map));
-    for (int i = 0; unstored[id] && i < x->n_in; i++)
-      chain[x->in[i]->id] = (int)balun_max(chain[x->in[i]->id], chain[id] + 1);
+    // Only a part of a choice among choices is ever read.
+    bool is_cheap = x->op == BALUN_OP_VIEW || (x->op == BALUN_OP_CHOOSE && is_option[id]);
+    unstored[id] |=
+        x->op == BALUN_OP_INDEX || (is_cheap && (chain[id] < LONGEST_CHAIN || !x->n_map));
+    for (int i = 0; i < x->n_in; i++) {
+      int operand = x->in[i]->id;
+      is_option[operand] |= x->op == BALUN_OP_CHOOSE;
+      if (unstored[id])
+        chain[operand] = (int)balun_max(chain[operand], chain[id] + 1);
+    }
 
     if (x->op == BALUN_OP_REDUCE) {
       const balun_node *terms = x->in[0]->op == BALUN_OP_VIEW ? x->in[0]->in[0] : x->in[0];

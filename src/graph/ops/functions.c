@@ -112,15 +112,17 @@ static value integer_power(balun_graph *g, value base, value exponent) {
   return pick(g, below(g, exponent, 0), pick(g, is_unit, result, like(g, base, 0)), result);
 }
 
-// For the types that the core op lacks.
-static value lower_real(balun_graph *g, balun_function f, value x, value y) {
-  switch (f) {
-  case BALUN_POWER:
+// The next two are for the types that the core op lacks.
+
+static value lower_binary(balun_graph *g, balun_function f, value x, value y) {
+  if (f == BALUN_POWER)
     return integer_power(g, x, y);
-  case BALUN_LESS:
-    return both(g, unary(g, BALUN_OP_NOT, x), y);
-  case BALUN_LESS_EQUAL:
-    return either(g, unary(g, BALUN_OP_NOT, x), y);
+  value is_false = unary(g, BALUN_OP_NOT, x);
+  return f == BALUN_LESS ? both(g, is_false, y) : either(g, is_false, y);
+}
+
+static value lower_unary(balun_graph *g, balun_function f, value x) {
+  switch (f) {
   case BALUN_SIGN:
     return sign(g, x);
   case BALUN_IS_FINITE:
@@ -134,8 +136,9 @@ static value lower_real(balun_graph *g, balun_function f, value x, value y) {
   }
 }
 
+// `y` is NULL for one operand.
 static value lower(balun_graph *g, balun_function f, value x, value y) {
-  if (f == BALUN_GREATER || f == BALUN_GREATER_EQUAL)
+  if (y && (f == BALUN_GREATER || f == BALUN_GREATER_EQUAL))
     return lower(g, f == BALUN_GREATER ? BALUN_LESS : BALUN_LESS_EQUAL, y, x);
 
   balun_op op = balun_function_op(f, x->dtype);
@@ -143,7 +146,7 @@ static value lower(balun_graph *g, balun_function f, value x, value y) {
     return y ? binary(g, op, x, y) : unary(g, op, x);
   if (balun_dtype_is(x->dtype, BALUN_COMPLEXES))
     return balun_lower_complex(g, f, x, y);
-  return lower_real(g, f, x, y);
+  return y ? lower_binary(g, f, x, y) : lower_unary(g, f, x);
 }
 
 // ---- Builders
@@ -180,8 +183,10 @@ static balun_tensor *apply(balun_graph *g, balun_function f, const operands *ali
   if (!balun_is_empty(&x->shape))
     return balun_tensor_of(g, lower(g, f, x, y), aligned->lengths);
 
-  value sample = balun_zeros(g, x->dtype, &(balun_shape){0});
-  balun_dtype dtype = lower(g, f, sample, y ? sample : NULL)->dtype;
+  balun_shape scalar = {0};
+  value x_sample = balun_zeros(g, x->dtype, &scalar);
+  value y_sample = y ? balun_zeros(g, y->dtype, &scalar) : NULL;
+  balun_dtype dtype = lower(g, f, x_sample, y_sample)->dtype;
   return balun_tensor_of(g, balun_zeros(g, dtype, &x->shape), aligned->lengths);
 }
 

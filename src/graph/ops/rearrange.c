@@ -178,7 +178,7 @@ balun_tensor *balun_pad(balun_graph *g, balun_tensor *x, balun_tensor *value, co
     balun_invalid(g, op, "got %s to pad with, need a scalar", balun_tensor_text(g, value));
   balun_check_one_type(g, op, x, value);
 
-  padding pads[BALUN_MAX_RANK];
+  padding pads[BALUN_MAX_RANK] = {0};
   for (int k = 0; k < shape.rank; k++) {
     int64_t gap = interior ? interior[k] : 0;
     balun_check_amount(g, op, "interior padding", gap, 0);

@@ -2,6 +2,8 @@
 //
 // The operand is padded and dilated first. What is left is a reduction over a view that reads
 // position * stride + tap * dilation along each axis.
+#include <string.h>
+
 #include "graph/ops/reduction.h"
 
 // The trailing axes of an operand, with a window on each.
@@ -31,9 +33,10 @@ static balun_window checked_window(balun_graph *g, const char *op, balun_window 
 static sliding slide(balun_graph *g, const char *op, balun_tensor *x, int first,
                      const balun_window *windows, balun_element padding) {
   const balun_shape *shape = &x->node->shape;
+  int rank = shape->rank;
   sliding s = {.first = first};
   int64_t low[BALUN_MAX_RANK] = {0}, high[BALUN_MAX_RANK] = {0}, gap[BALUN_MAX_RANK] = {0};
-  for (int k = first; k < shape->rank; k++) {
+  for (int k = first; k < rank; k++) {
     balun_window w = s.windows[k] = checked_window(g, op, windows[k - first]);
     gap[k] = w.base_dilation - 1;
     low[k] = w.pad_low;
@@ -46,10 +49,8 @@ static sliding slide(balun_graph *g, const char *op, balun_tensor *x, int first,
 
   s.padded = padded->node;
   s.result = s.padded->shape;
-  for (int k = 0; k < shape->rank; k++) {
-    s.lengths[k] = padded->lengths[k];
-    if (k < first)
-      continue;
+  memcpy(s.lengths, padded->lengths, sizeof s.lengths);
+  for (int k = first; k < rank; k++) {
     balun_window w = s.windows[k];
     int64_t reach = (w.size - 1) * w.window_dilation + 1, room = s.result.dims[k] - reach;
     s.result.dims[k] = room < 0 ? 0 : room / w.stride + 1;
