@@ -3,7 +3,7 @@
 #   make          build/balun, the libraries, and .venv with the Python package
 #   make demo     receive a 5G slot on the best device
 #   make test     lint, test-c, test-python and test-install
-#   make bench    twelve programs checked and timed beside XLA; DEVICE=cuda, NAMES="fir_400 mvdr"
+#   make bench    programs timed beside XLA and their floors; DEVICE=cuda, NAMES="fir_400 mvdr"
 #   make format   rewrite the sources in the project's style
 
 BUILD ?= build
@@ -42,7 +42,7 @@ demo: all
 	$(RUN) examples/demo.py --picture $(BUILD)/constellation.png
 
 bench: all
-	$(RUN) bench/compare.py bench/workloads.py $(NAMES) --device $(DEVICE)
+	$(RUN) bench/report.py $(NAMES) --device $(DEVICE) --json $(BUILD)/bench-$(DEVICE).json
 
 test: lint test-c test-python test-install
 
