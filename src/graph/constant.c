@@ -95,3 +95,31 @@ const balun_node *balun_node_constant(balun_graph *g, balun_dtype dtype, const b
   }
   return stored(g, dtype, shape, data);
 }
+
+bool balun_known_element(const balun_node *x, const int64_t *position, balun_element *element) {
+  *element = (balun_element){0};
+  int64_t inner[BALUN_MAX_RANK], at = 0;
+  for (int k = 0; k < x->shape.rank; k++) {
+    if (position[k] < 0 || position[k] >= x->shape.dims[k])
+      return false;
+    at = at * x->shape.dims[k] + position[k];
+  }
+  if (x->op == BALUN_OP_CONSTANT) {
+    *element = balun_element_load(x->dtype, x->data, at);
+    return true;
+  }
+  if (balun_only_widens(x))
+    return balun_known_element(x->in[0], position, element);
+  if (x->op != BALUN_OP_INDEX && (x->op != BALUN_OP_VIEW || x->n_in > 1))
+    return false;
+
+  for (int k = 0; k < x->n_map; k++) {
+    if (x->map[k]->last_symbol >= 0)
+      return false;
+    inner[k] = balun_index_evaluate(x->map[k], position, NULL);
+  }
+  if (x->op == BALUN_OP_VIEW)
+    return balun_known_element(x->in[0], inner, element);
+  element->integer = balun_index_evaluate(x->map[0], position, NULL);
+  return true;
+}

@@ -43,6 +43,11 @@ static const balun_node *fold_indices(balun_graph *g, const balun_node *n) {
   return result ? balun_node_index(g, n->dtype, &n->shape, result) : NULL;
 }
 
+bool balun_only_widens(const balun_node *x) {
+  return x->op == BALUN_OP_CONVERT &&
+         balun_dtype_real(x->dtype) == balun_dtype_computed(x->in[0]->dtype);
+}
+
 // How many stored elements stand behind x, or -1 if it is not known now.
 static int64_t stored_elements(const balun_node *x) {
   for (int k = 0; k < x->n_map; k++)
@@ -50,26 +55,12 @@ static int64_t stored_elements(const balun_node *x) {
       return -1;
   if (x->op == BALUN_OP_INDEX)
     return 0;
-  if (is_plain_view(x))
-    x = x->in[0];
+  if (is_plain_view(x) || balun_only_widens(x))
+    return stored_elements(x->in[0]);
   return x->op == BALUN_OP_CONSTANT ? balun_node_elements(x) : -1;
 }
 
-static balun_element known_element(const balun_node *x, const int64_t *position) {
-  if (x->op == BALUN_OP_INDEX)
-    return (balun_element){.integer = balun_index_evaluate(x->map[0], position, NULL)};
-  const balun_node *source = x->op == BALUN_OP_VIEW ? x->in[0] : x;
-  int64_t at = 0;
-  for (int k = 0; k < source->shape.rank; k++) {
-    int64_t along = source == x ? position[k] : balun_index_evaluate(x->map[k], position, NULL);
-    if (along < 0 || along >= source->shape.dims[k])
-      return (balun_element){0};
-    at = at * source->shape.dims[k] + along;
-  }
-  return balun_element_load(source->dtype, source->data, at);
-}
-
-// Never makes a constant larger than its operands, nor a complex one out of a real one.
+// Never makes a constant larger than its operands, nor one that only has a wider type.
 static const balun_node *fold_constants(balun_graph *g, const balun_node *n) {
   int64_t count = balun_node_elements(n), largest = 0;
   for (int i = 0; i < n->n_in; i++) {
@@ -78,9 +69,7 @@ static const balun_node *fold_constants(balun_graph *g, const balun_node *n) {
     largest = balun_max(largest, stored_elements(n->in[i]));
   }
   balun_dtype from = n->in[n->n_in - 1]->dtype;
-  bool widens = n->op == BALUN_OP_CONVERT && balun_dtype_is(n->dtype, BALUN_COMPLEXES) &&
-                !balun_dtype_is(from, BALUN_COMPLEXES);
-  if (count > largest || count > MAX_FOLDED_ELEMENTS || (widens && count > 1))
+  if (count > largest || count > MAX_FOLDED_ELEMENTS || (balun_only_widens(n) && count > 1))
     return NULL;
 
   void *data = balun_allocate(&g->arena, (size_t)count, balun_dtype_size(n->dtype));
@@ -88,7 +77,7 @@ static const balun_node *fold_constants(balun_graph *g, const balun_node *n) {
   for (int64_t at = 0; at < count; at++) {
     balun_element in[3];
     for (int i = 0; i < n->n_in; i++)
-      in[i] = known_element(n->in[i], position);
+      balun_known_element(n->in[i], position, &in[i]);
     balun_element_store(n->dtype, data, at, balun_element_apply(n->op, from, n->dtype, in));
     for (int k = n->shape.rank - 1; k >= 0 && ++position[k] == n->shape.dims[k]; k--)
       position[k] = 0;

@@ -100,6 +100,11 @@ const balun_node *balun_node_fill(balun_graph *g, balun_dtype dtype, const balun
 // Whether every element is the same constant, which then goes to `value`.
 bool balun_node_is_fill(const balun_node *x, balun_element *value);
 
+// Whether x is a constant, perhaps viewed or widened, and the position inside it. Else gives zero.
+bool balun_known_element(const balun_node *x, const int64_t *position, balun_element *element);
+// Whether x only makes a real number complex, or a float of 16 bits one of 32.
+bool balun_only_widens(const balun_node *x);
+
 // INDEX: each element is map[0] at its position, as a boolean or an integer type that can hold it.
 const balun_node *balun_node_index(balun_graph *g, balun_dtype dtype, const balun_shape *shape,
                                    const balun_index *value);

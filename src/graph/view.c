@@ -142,6 +142,34 @@ const balun_node *balun_drop_idle_axes(balun_graph *g, const balun_node *model) 
   return balun_node_view(g, balun_node_build(g, &small), &model->shape, into_result);
 }
 
+// The option in a narrower type, if that loses nothing.
+static const balun_node *narrowed(balun_graph *g, const balun_node *x, balun_dtype dtype) {
+  balun_element value;
+  if (balun_node_is_fill(x, &value)) {
+    balun_element narrow = balun_element_apply(BALUN_OP_CONVERT, x->dtype, dtype, &value);
+    return narrow.re == value.re && value.im == 0 ? balun_node_fill(g, dtype, &x->shape, narrow)
+                                                  : NULL;
+  }
+  const balun_node *wide = x->op == BALUN_OP_VIEW && x->n_in == 1 ? x->in[0] : x;
+  if (!balun_only_widens(wide) || wide->in[0]->dtype != dtype)
+    return NULL;
+  return wide == x ? wide->in[0] : balun_node_view(g, wide->in[0], &x->shape, x->map);
+}
+
+// Padding comes before widening, so that users can still see what type the numbers really have.
+static const balun_node *choose_then_widen(balun_graph *g, const balun_node *model) {
+  const balun_node *last = model->in[model->n_in - 1];
+  const balun_node *wide = last->op == BALUN_OP_VIEW ? last->in[0] : last;
+  if (!balun_only_widens(wide))
+    return NULL;
+  const balun_node **options = BALUN_NEW(&g->arena, const balun_node *, model->n_in);
+  for (int i = 0; i < model->n_in; i++)
+    if (!(options[i] = narrowed(g, model->in[i], wide->in[0]->dtype)))
+      return NULL;
+  return balun_node_convert(g, balun_node_choose(g, model->map[0], model->n_in, options),
+                            model->dtype);
+}
+
 const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, int count,
                                     const balun_node *const *options) {
   int first = (int)balun_min(balun_max(which->low, 0), count - 1);
@@ -158,7 +186,8 @@ const balun_node *balun_node_choose(balun_graph *g, const balun_index *which, in
     busy |= balun_axes_that_matter(options[i]);
   if (balun_axes_that_matter(&model) & ~busy && balun_node_elements(&model))
     return balun_drop_idle_axes(g, &model);
-  return balun_node_intern(g, &model);
+  const balun_node *widened = choose_then_widen(g, &model);
+  return widened ? widened : balun_node_intern(g, &model);
 }
 
 // ---- Integer tensors as indices

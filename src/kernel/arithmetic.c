@@ -166,6 +166,15 @@ balun_instr *balun_compute(balun_kernel *k, balun_op op, balun_instr *a, balun_i
   return make(k, op, balun_op_result(op, a->dtype), (balun_instr *[]){a, b});
 }
 
+balun_instr *balun_compute_loosely(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b) {
+  balun_instr *exact = balun_compute(k, op, a, b);
+  if (!is_op(exact, op) || !k->target->lanes_are_threads || a->dtype != BALUN_F32)
+    return exact;
+  balun_instr loose = *exact;
+  loose.count = 1;
+  return balun_intern_value(k, &loose);
+}
+
 balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if_true,
                         balun_instr *if_false) {
   if (if_true == if_false || condition->kind == BALUN_LITERAL)

@@ -110,6 +110,11 @@ balun_instr *balun_position(balun_kernel *k, balun_dtype dtype, const balun_inde
   return balun_intern_value(k, &(balun_instr){BALUN_POSITION, .dtype = dtype, .index = index});
 }
 
+balun_instr *balun_part(balun_kernel *k, balun_instr *pack, int number) {
+  return balun_intern_value(k, &(balun_instr){BALUN_PART, .dtype = pack->dtype, .count = number,
+                                              .n_in = 1, .in = {pack}});
+}
+
 balun_instr *balun_exchange(balun_kernel *k, balun_instr *a, int lane_bits, int width) {
   balun_instr exchange = {BALUN_EXCHANGE,          .dtype = a->dtype, .count = lane_bits,
                           .width = (int16_t)width, .n_in = 1,         .in = {a}};
@@ -186,6 +191,14 @@ balun_instr *balun_result(balun_kernel *k, balun_instr *carried) {
   return balun_new_instr(k, &(balun_instr){BALUN_RESULT, .dtype = carried->dtype,
                                            .block = loop->parent, .n_in = 2,
                                            .in = {loop->loop, carried}});
+}
+
+void balun_first_counters(const balun_block *block, int64_t *variables) {
+  if (!block->parent)
+    return;
+  balun_first_counters(block->parent, variables);
+  int64_t start = balun_index_evaluate(block->start, variables, NULL);
+  variables[1 + block->depth] = balun_min(start, block->limit->high - 1);
 }
 
 int64_t balun_block_steps(const balun_block *block) {

@@ -45,15 +45,6 @@ int balun_bank_passes(const int64_t *offset_bytes, int n_lanes, int64_t access_b
   return passes;
 }
 
-// The counters of the first step, for one lane.
-static void first_counters(const balun_block *block, int64_t *counters) {
-  if (!block->parent)
-    return;
-  first_counters(block->parent, counters);
-  int64_t start = balun_index_evaluate(block->start, counters, NULL);
-  counters[1 + block->depth] = balun_min(start, block->limit->high - 1);
-}
-
 static double thread_access_passes(const balun_instr *x) {
   if (x->index->variables & balun_variable_bit(BALUN_FIRST_BOUND_VALUE))
     return 8;
@@ -64,7 +55,7 @@ static double thread_access_passes(const balun_instr *x) {
     sizes[i] = 1 << 12;
   for (int lane = 0; lane < WARP; lane++) {
     counters[BALUN_LANE_VARIABLE] = lane;
-    first_counters(x->block, counters);
+    balun_first_counters(x->block, counters);
     offsets[lane] = item_bytes * balun_index_evaluate(x->index, counters, sizes);
   }
   if (x->buffer->argument < 0)
@@ -121,6 +112,12 @@ static void add_instr(const balun_kernel *k, const balun_instr *x, step_cost *co
   case BALUN_FMA:
     cost->slots += width;
     break;
+  case BALUN_PAIR:
+    cost->slots += !balun_is_word_of_pack(x);
+    break;
+  case BALUN_MULTIPLY_TILES:
+    cost->slots += 4;
+    break;
   default:
     break;
   }
@@ -162,14 +159,17 @@ static int carried_chain(estimator *e, const balun_block *block) {
     for (int i = 0; i < x->n_in; i++)
       if (x->in[i]->block == block)
         depth = (int)balun_max(depth, e->depth[x->in[i]->id]);
-    e->depth[x->id] = depth ? depth + (x->op != BALUN_OP_NEG) : 0;
+    e->depth[x->id] =
+        depth ? depth + (x->kind == BALUN_MULTIPLY_TILES ? 7 : x->op != BALUN_OP_NEG) : 0;
     longest = (int)balun_max(longest, e->depth[x->id] - 1);
   }
   return longest;
 }
 
 static bool needs_register(const balun_instr *x) {
-  return x->kind != BALUN_LITERAL && x->kind < BALUN_LOOP &&
+  if (x->kind == BALUN_PART)
+    return balun_dtype_size(x->dtype) > 2;
+  return x->kind != BALUN_LITERAL && x->kind < BALUN_LOOP && x->kind != BALUN_MULTIPLY_TILES &&
          !(x->kind == BALUN_LOAD && x->count > 0);
 }
 
@@ -202,12 +202,15 @@ static int count_spills(estimator *e, const balun_block *block, int available) {
 static void add_block(estimator *e, const balun_block *block, double subgroups, double entries) {
   const balun_target *target = e->k->target;
   double steps = entries * (double)balun_block_steps(block);
-  if (block->parent && block->start == e->k->lane && target->lanes_are_threads)
-    subgroups = (double)balun_ceil_div(block->limit->high, WARP) * entries / steps;
+  if (block->parent && block->start->variables) {
+    int64_t lanes = block->limit->high * (e->k->lanes / block->stride);
+    subgroups = (double)balun_ceil_div(lanes, WARP) * entries / steps;
+  }
 
   step_cost cost = {.slots = 2 + address_slots(e->k, block)};
   BALUN_EACH (x, block->order) {
     add_instr(e->k, *x, &cost);
+    e->total.instructions += (*x)->kind != BALUN_PART && (*x)->kind != BALUN_PAIR;
     if ((*x)->body)
       add_block(e, (*x)->body, subgroups, steps);
   }
@@ -215,7 +218,6 @@ static void add_block(estimator *e, const balun_block *block, double subgroups, 
   if (target->lanes_are_threads)
     available = (int)balun_min(target->registers, 65536 / e->k->lanes) - 16;
   cost.slots += count_spills(e, block, available) * (target->lanes_are_threads ? 16 : 2.5);
-  e->total.instructions += block->order.count;
 
   double chain = OP_LATENCY * carried_chain(e, block);
   double busy = subgroups * fmax(cost.slots / target->issue_rate, cost.memory_passes);

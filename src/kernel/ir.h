@@ -41,18 +41,20 @@ typedef struct balun_buffer {
 } balun_buffer;
 
 typedef enum balun_instr_kind {
-  BALUN_LITERAL,  // `literal`
-  BALUN_COMPUTE,  // `op` of the operands
-  BALUN_FMA,      // in[0] * in[1] + in[2], rounded once where the device can
-  BALUN_POSITION, // the value of `index`, as an int32 or a boolean
-  BALUN_LOAD,     // buffer[index]; with a `count`, a pack of that many neighbours
-  BALUN_PART,     // element `count` of a pack
-  BALUN_EXCHANGE, // in[0] of the lane whose number differs in the bits `count`
-  BALUN_PERMUTE,  // lane l is lane pattern[l] of in[0] and in[1] side by side; -1 is any
-  BALUN_PICK,     // lane l is lane in[2][l] of in[0] and in[1] side by side
-  BALUN_CARRIED,  // in[0] at a loop's first step, and then `next` of the step before
-  BALUN_RESULT,   // the carried value in[1] after the loop in[0]
-  BALUN_LOOP,     // runs `body`
+  BALUN_LITERAL,        // `literal`
+  BALUN_COMPUTE,        // `op` of the operands; loosely if `count` is set
+  BALUN_FMA,            // in[0] * in[1] + in[2], rounded once where the device can
+  BALUN_POSITION,       // the value of `index`, as an int32 or a boolean
+  BALUN_LOAD,           // buffer[index]; with a `count`, a pack of that many neighbours
+  BALUN_PART,           // element `count` of a pack
+  BALUN_PAIR,           // two 16-bit values as one of 32 bits
+  BALUN_MULTIPLY_TILES, // the pack in[6..9] + in[0..3] in[4..5], of pairs of the type `literal`
+  BALUN_EXCHANGE,       // in[0] of the lane whose number differs in the bits `count`
+  BALUN_PERMUTE,        // lane l is lane pattern[l] of in[0] and in[1] side by side; -1 is any
+  BALUN_PICK,           // lane l is lane in[2][l] of in[0] and in[1] side by side
+  BALUN_CARRIED,        // in[0] at a loop's first step, and then `next` of the step before
+  BALUN_RESULT,         // the carried value in[1] after the loop in[0]
+  BALUN_LOOP,           // runs `body`
   // Effects
   BALUN_STORE,    // buffer[index + k] = in[k]
   BALUN_BARRIER,  // all lanes' earlier stores are seen by all lanes' later loads
@@ -137,11 +139,14 @@ balun_instr *balun_number(balun_kernel *k, balun_dtype dtype, double value);
 balun_instr *balun_position(balun_kernel *k, balun_dtype dtype, const balun_index *index);
 balun_instr *balun_compute(balun_kernel *k, balun_op op, balun_instr *a,
                            balun_instr *b); // b may be NULL
+// A division or a square root that may be off by 2 ULP, as a step of a longer formula.
+balun_instr *balun_compute_loosely(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b);
 balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if_true,
                         balun_instr *if_false);
 balun_instr *balun_cast(balun_kernel *k, balun_op op, balun_instr *a, balun_dtype dtype);
 // total + term, adding the term's products one by one so that each is a single FMA.
 balun_instr *balun_accumulate(balun_kernel *k, balun_instr *total, balun_instr *term);
+balun_instr *balun_part(balun_kernel *k, balun_instr *pack, int number);
 balun_instr *balun_exchange(balun_kernel *k, balun_instr *a, int lane_bits, int width);
 
 // An int32 value as an index. It must lie from 0 to extent - 1.
@@ -166,6 +171,9 @@ void balun_close(balun_kernel *k);
 balun_instr *balun_carried(balun_kernel *k, balun_block *loop, balun_instr *initial);
 balun_instr *balun_result(balun_kernel *k, balun_instr *carried);
 
+// Fills in the counters of a block and those around it at their first step, for the lane in
+// variables[0]. A lane that sits a loop out gets its last counter.
+void balun_first_counters(const balun_block *block, int64_t *variables);
 // The most steps that one lane takes.
 int64_t balun_block_steps(const balun_block *block);
 
@@ -176,6 +184,9 @@ void balun_kernel_order(balun_kernel *k);
 
 // Turns loads and stores into the wide ones that the target has, and orders the kernel.
 void balun_kernel_finish(balun_kernel *k);
+
+// Whether a BALUN_PAIR is already there, as an aligned word of a pack.
+bool balun_is_word_of_pack(const balun_instr *pair);
 
 // Starts loads at the top of a finished kernel, so that barriers do not hold them up.
 void balun_kernel_prefetch(balun_kernel *k, int registers);

@@ -30,12 +30,8 @@ static void pack_loads(balun_kernel *k, balun_instr **loads, int count, const ba
                        .block = k->current, .buffer = loads[0]->buffer, .index = start};
   model.checked = balun_may_overrun(model.buffer, start, width);
   balun_instr *pack = balun_intern_value(k, &model);
-  for (int i = 0; i < count; i++) {
-    int part = (int)(loads[i]->index->constant - start->constant);
-    loads[i]->replacement =
-        balun_intern_value(k, &(balun_instr){BALUN_PART, .dtype = pack->dtype, .count = part,
-                                             .n_in = 1, .in = {pack}});
-  }
+  for (int i = 0; i < count; i++)
+    loads[i]->replacement = balun_part(k, pack, (int)(loads[i]->index->constant - start->constant));
 }
 
 static void pack_stores(balun_kernel *k, balun_instr **stores, int width) {
@@ -80,4 +76,10 @@ static void pack_family(balun_kernel *k, const balun_family *family) {
 
 void balun_pack_accesses(balun_kernel *k) {
   balun_merge_families(k, without_constant, pack_family);
+}
+
+bool balun_is_word_of_pack(const balun_instr *pair) {
+  const balun_instr *low = pair->in[0], *high = pair->in[1];
+  return low->kind == BALUN_PART && high->kind == BALUN_PART && low->in[0] == high->in[0] &&
+         low->count % 2 == 0 && high->count == low->count + 1;
 }

@@ -196,6 +196,8 @@ static const char *computation(printer *p, const balun_instr *x) {
   const char *name = balun_ops[x->op].name, *operands = x->n_in == 2 ? "0, 1" : "0";
   if (x->op == BALUN_OP_CONVERT || x->op == BALUN_OP_BITCAST)
     return conversion(p, x);
+  if (x->count)
+    return WORDS(p, "%s_loosely(%s)", name, operands);
   if (floats && float_spellings[x->op])
     return float_spellings[x->op];
   if (spellings[x->op])
@@ -216,6 +218,16 @@ static const char *load(printer *p, const balun_instr *x) {
     return WORDS(p, "%s(%s, %s)", verb, type, address(p, x));
   return WORDS(p, "%s_checked(%s, %s, %s)", verb, type, address(p, x),
                scalar_or_lanes(p, x->buffer->size));
+}
+
+// Ends a call that `start` begins.
+static const char *with_operands(printer *p, const balun_instr *x, const char *start) {
+  balun_text words = {.arena = p->k->arena};
+  balun_print(&words, "%s", start);
+  for (int i = 0; i < x->n_in; i++)
+    balun_print(&words, ", %s", operand(p, x->in[i]));
+  balun_print(&words, ")");
+  return words.data;
 }
 
 static const char *permutation(printer *p, const balun_instr *x) {
@@ -240,6 +252,12 @@ static const char *value(printer *p, const balun_instr *x) {
     return load(p, x);
   case BALUN_EXCHANGE:
     return WORDS(p, "exchange(%s, %s, %d, %d)", type, operand(p, x->in[0]), x->count, x->width);
+  case BALUN_PAIR:
+    if (balun_is_word_of_pack(x))
+      return WORDS(p, "v%d.word[%d]", x->in[0]->in[0]->id, x->in[0]->count / 2);
+    return spell(p, x, "pair(0, 1)");
+  case BALUN_MULTIPLY_TILES:
+    return with_operands(p, x, WORDS(p, "multiply_tiles(%s", type_names[x->literal.integer]));
   case BALUN_PERMUTE:
     return permutation(p, x);
   default:
@@ -263,15 +281,10 @@ static const char *vector_store(printer *p, const balun_instr *x) {
 }
 
 static const char *thread_store(printer *p, const balun_instr *x) {
-  balun_text words = {.arena = p->k->arena};
+  const char *type = type_names[x->dtype];
   if (x->n_in == 1)
-    balun_print(&words, "store(%s, %s", type_names[x->dtype], address(p, x));
-  else
-    balun_print(&words, "store_pack(%s, %d, %s", type_names[x->dtype], x->n_in, address(p, x));
-  for (int i = 0; i < x->n_in; i++)
-    balun_print(&words, ", %s", operand(p, x->in[i]));
-  balun_print(&words, ")");
-  return words.data;
+    return with_operands(p, x, WORDS(p, "store(%s, %s", type, address(p, x)));
+  return with_operands(p, x, WORDS(p, "store_pack(%s, %d, %s", type, x->n_in, address(p, x)));
 }
 
 static const char *store(printer *p, const balun_instr *x) {
@@ -338,8 +351,10 @@ static const char *statement(printer *p, const balun_instr *x) {
                  p->block->parent ? "break" : p->dialect->leave);
   default:
     return WORDS(p, "const %s v%d = %s",
-                 x->kind == BALUN_LOAD && x->count ? "auto" : type_names[x->dtype], x->id,
-                 value(p, x));
+                 x->count && (x->kind == BALUN_LOAD || x->kind == BALUN_MULTIPLY_TILES)
+                     ? "auto"
+                     : type_names[x->dtype],
+                 x->id, value(p, x));
   }
 }
 

@@ -61,6 +61,7 @@ static bool describe_gpu(const char *name, balun_target *out) {
     i--;
   out->dialect = BALUN_DIALECT_CUDA;
   out->lanes_are_threads = true;
+  out->has_matrix_units = version >= 80;
   out->overlaps_launches = version >= 90;
   out->cores = gpus[i].cores;
   out->subgroup_lanes = 32;

@@ -23,8 +23,8 @@ balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **lay
   return l;
 }
 
-const balun_index *balun_box_start(const balun_lowering *l, balun_span span) {
-  return balun_index_substitute(span.start, l->origins);
+const balun_index *balun_box_start(balun_lowering *l, balun_span span) {
+  return balun_in_kernel(l, span.start, l->origins);
 }
 
 int balun_region_number(const balun_footprint *f, const balun_array *array) {
@@ -80,6 +80,14 @@ static balun_buffer *new_device_buffer(balun_lowering *l, balun_array *array,
             });
 }
 
+static bool reaches_past_end(const balun_array *array, int axis) {
+  for (int d = 0; d < array->digits.count; d++)
+    if (array->digits.digits[d].axis == axis)
+      return array->digits.digits[d].extent * array->digits.digits[d].stride >
+             array->node->shape.dims[axis];
+  return false;
+}
+
 static place place_in_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
   const balun_shape *shape = &array->node->shape;
   balun_index_pool *pool = l->k->pool;
@@ -95,7 +103,7 @@ static place place_in_device(balun_lowering *l, balun_array *array, const balun_
       p.index = balun_index_add(p.index, balun_index_mul(at[k], stride));
     if (length)
       p.inside = balun_index_mul(p.inside, balun_index_less(at[k], length));
-    else if (array->kind == BALUN_ARRAY_STACK)
+    else if (array->kind == BALUN_ARRAY_STACK || reaches_past_end(array, k))
       p.inside = balun_index_mul(p.inside, balun_index_within(at[k], shape->dims[k]));
     stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
   }

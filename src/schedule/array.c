@@ -8,7 +8,7 @@ balun_digits balun_digits_of(const balun_shape *shape) {
   balun_digits digits = {0};
   for (int k = 0; k < shape->rank; k++)
     if (shape->dims[k] > 1)
-      digits.digits[digits.count++] = (struct balun_digit){k, 1, shape->dims[k]};
+      digits.digits[digits.count++] = (struct balun_digit){k, 1, shape->dims[k], 0};
   return digits;
 }
 
@@ -24,7 +24,7 @@ void balun_split_position(const balun_digits *digits, const balun_index *const *
   for (int d = 0; d < digits->count; d++) {
     struct balun_digit digit = digits->digits[d];
     bool leading = d == 0 || digits->digits[d - 1].axis != digit.axis;
-    values[d] = balun_index_div(position[digit.axis], digit.stride);
+    values[d] = balun_index_div(balun_index_shift(position[digit.axis], digit.shift), digit.stride);
     if (!leading)
       values[d] = balun_index_mod(values[d], digit.extent);
   }
@@ -37,6 +37,8 @@ void balun_join_position(balun_index_pool *pool, const balun_digits *digits, int
   for (int d = digits->count - 1; d >= 0; d--) {
     struct balun_digit digit = digits->digits[d];
     position[digit.axis] = balun_index_add_scaled(position[digit.axis], values[d], digit.stride);
+    if (d == 0 || digits->digits[d - 1].axis != digit.axis)
+      position[digit.axis] = balun_index_shift(position[digit.axis], -digit.shift);
   }
 }
 

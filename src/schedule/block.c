@@ -56,7 +56,7 @@ static void cholesky(balun_kernel *k, int n, const balun_value *a, balun_value *
       // A bad pivot makes all later ones NaN, so the last one speaks for all.
       positive = balun_compute(k, BALUN_OP_LT, zero.re, rest.re);
       scale.re = balun_compute(k, BALUN_OP_RSQRT, rest.re, NULL);
-      l[j * n + j] = (balun_value){balun_compute(k, BALUN_OP_SQRT, rest.re, NULL), NULL};
+      l[j * n + j] = (balun_value){balun_compute_loosely(k, BALUN_OP_SQRT, rest.re, NULL), NULL};
     }
   }
   for (int i = 0; i < n; i++)

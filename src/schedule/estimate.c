@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "schedule/plan.h"
+#include "schedule/product.h"
 
 enum {
   LANE_OVERHEAD = 10,  // instructions of addressing for each lane of a stage
@@ -22,6 +23,15 @@ typedef struct {
   bool is_inlined;
 } effort;
 
+static bool fills_tiles(const balun_span *box, int count) {
+  int rows = 0, columns = 0;
+  for (int d = 0; d < count; d++) {
+    rows += box[d].extent >= 2 * (int64_t)BALUN_TILE_ROWS;
+    columns += box[d].extent >= BALUN_TILE_COLUMNS;
+  }
+  return rows > 0 && columns > 1;
+}
+
 static effort effort_of(const balun_stage *stage, const balun_span *box, double runs) {
   double elements = (double)balun_digits_elements(&stage->digits, UINT32_MAX);
   double copies = (double)balun_digits_elements(&stage->digits, stage->unrolled);
@@ -34,6 +44,8 @@ static effort effort_of(const balun_stage *stage, const balun_span *box, double 
     work += read->loads * balun_load_cost(read->array->node->dtype) * (repeated ? sharing : 1);
   }
   double each = (work / elements + balun_load_cost(stage->node->dtype)) * copies;
+  if (stage->has_matrix_product && fills_tiles(box, stage->digits.count))
+    return (effort){lanes / 16, 16 * (each / 12 + 6), 1, runs, false};
   return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs, false};
 }
 
@@ -76,6 +88,8 @@ bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region
   if (region->is_local || region->is_result || array->kind == BALUN_ARRAY_CONSTANT ||
       balun_region_bytes(region) > target->local_bytes / 3)
     return false;
+  if (target->lanes_are_threads && region->is_read_in_loop)
+    return true; // or each step would wait for device memory
   int64_t elements = balun_box_elements(region->box, array->digits.count);
   bool needs_unpacking = !target->lanes_are_threads && (array->is_output || !array->unit) &&
                          balun_dtype_is(array->node->dtype, BALUN_COMPLEXES);
@@ -108,6 +122,7 @@ typedef struct {
   BALUN_LIST(effort) efforts;
   double group_bytes, device_bytes; // moved by one work-group; of the arrays that they come from
   double local_bytes, local_traffic;
+  double waits; // for device memory, one after the other, in a loop
 } totals;
 
 static totals add_up(const balun_footprint *f) {
@@ -140,6 +155,8 @@ static totals add_up(const balun_footprint *f) {
       double whole = (double)balun_node_elements(region->array->node) *
                      (double)balun_dtype_size(region->array->node->dtype);
       t.group_bytes += moved;
+      if (region->is_read_in_loop && !copied && !leaf)
+        t.waits = fmax(t.waits, f->visits.items[region->last < n_visits ? region->last : 0].runs);
       t.device_bytes += fmin(whole, moved * (double)f->groups);
     }
   }
@@ -155,7 +172,7 @@ static double overlapped(double a, double b) {
 
 static double thread_cycles(const balun_footprint *f, const totals *t, int lanes) {
   const balun_target *target = &f->plan->target;
-  double busy = 20 + lanes / 8.0, elapsed = MEMORY_CYCLES;
+  double busy = 20 + lanes / 8.0, elapsed = MEMORY_CYCLES * fmax(1, t->waits);
   BALUN_EACH (e, t->efforts) {
     double sharers = fmax(1, fmin(e->sharers, lanes / e->lanes));
     double each =
@@ -174,7 +191,11 @@ static double thread_cycles(const balun_footprint *f, const totals *t, int lanes
   double by_lanes = floor(fmin(target->resident_lanes, 65536.0 / TYPICAL_REGISTERS) / lanes);
   double resident = fmax(1, fmin(fmin(by_memory, by_lanes), 32));
   double rounds = ceil((double)f->groups / target->cores);
-  return overlapped(rounds * overlapped(busy, memory), ceil(rounds / resident) * elapsed);
+
+  // Work that is repeated on otherwise idle cores still crowds the far cache.
+  double crowding = 0.2 * overlapped(busy, memory) * fmin(1, (double)f->groups / target->cores);
+  return overlapped(rounds * overlapped(busy, memory), ceil(rounds / resident) * elapsed) +
+         crowding;
 }
 
 static double vector_cycles(const balun_footprint *f, const totals *t) {

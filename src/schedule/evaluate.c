@@ -10,9 +10,6 @@ typedef struct {
   const balun_index *const *values;
 } substitution;
 
-static const balun_index *in_kernel(balun_lowering *l, const balun_index *index,
-                                    const balun_index *const *values);
-
 static const balun_index *load_from_table(balun_lowering *l, const balun_index_table *table,
                                           const balun_index *position) {
   if (balun_index_is_constant(position))
@@ -32,15 +29,14 @@ static const balun_index *load_from_table(balun_lowering *l, const balun_index_t
 static const balun_index *replace(const balun_atom *atom, void *user) {
   const substitution *s = user;
   if (atom->kind == BALUN_ATOM_LOOKUP)
-    return load_from_table(s->l, atom->table, in_kernel(s->l, atom->a, s->values));
+    return load_from_table(s->l, atom->table, balun_in_kernel(s->l, atom->a, s->values));
   if (atom->kind == BALUN_ATOM_VARIABLE)
     return s->values[atom->id];
   return atom->id >= BALUN_FIRST_LOOP ? s->l->steps[atom->id] : NULL;
 }
 
-// One of a node's indices at a position, with loops' steps and tables as the kernel has them.
-static const balun_index *in_kernel(balun_lowering *l, const balun_index *index,
-                                    const balun_index *const *values) {
+const balun_index *balun_in_kernel(balun_lowering *l, const balun_index *index,
+                                   const balun_index *const *values) {
   return balun_index_rewrite_tables(index, replace, &(substitution){l, values});
 }
 
@@ -60,12 +56,12 @@ static balun_value view(balun_lowering *l, const balun_node *x, const balun_inde
   for (int j = 0; j < x->n_in - 1; j++)
     values[x->shape.rank + j] = select_from_data(l, x->in[1 + j], at, balun_selector_extent(x, j));
   for (int k = 0; k < x->n_map; k++)
-    viewed[k] = in_kernel(l, x->map[k], values);
+    viewed[k] = balun_in_kernel(l, x->map[k], values);
   return balun_evaluate(l, x->in[0], viewed);
 }
 
 static balun_value choose(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
-  const balun_index *which = in_kernel(l, x->map[0], at);
+  const balun_index *which = balun_in_kernel(l, x->map[0], at);
   int64_t first = balun_min(balun_max(which->low, 0), x->n_in - 1);
   balun_value chosen = balun_evaluate(l, x->in[first], at);
   for (int64_t i = first + 1; i < x->n_in && i <= which->high; i++) {
@@ -78,7 +74,7 @@ static balun_value choose(balun_lowering *l, const balun_node *x, const balun_in
 
 static balun_value position(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
   balun_dtype held = x->dtype == BALUN_BOOL ? BALUN_BOOL : BALUN_I32;
-  balun_instr *value = balun_position(l->k, held, in_kernel(l, x->map[0], at));
+  balun_instr *value = balun_position(l->k, held, balun_in_kernel(l, x->map[0], at));
   return (balun_value){balun_cast(l->k, BALUN_OP_CONVERT, value, x->dtype), NULL};
 }
 

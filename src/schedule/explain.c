@@ -38,7 +38,12 @@ static void print_mapping(balun_text *text, const balun_task *task, int indent) 
   const balun_mapping *m = &task->mapping;
   balun_print(text, "%*s  lanes:", indent, "");
   for (int d = 0; d < task->visit.stage->digits.count; d++)
-    balun_print(text, " %s%d", m->fast >> d & 1 ? "fast*" : "", m->unroll[d]);
+    balun_print(text, " %s%d",
+                m->rows >> d & 1      ? "rows*"
+                : m->columns >> d & 1 ? "columns*"
+                : m->fast >> d & 1    ? "fast*"
+                                      : "",
+                m->unroll[d]);
   balun_print(text, " each, in %d round%s", m->repeat, m->repeat == 1 ? "" : "s");
   if (task->visit.stage->longest_sum)
     balun_print(text, "; sums shared by %d, unrolled by %d%s, in %d part%s", m->sharers,

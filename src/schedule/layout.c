@@ -20,15 +20,14 @@ static const balun_index *bound_to_zero(const balun_atom *leaf, void *user) {
   return unknown ? balun_index_constant(k->pool, leaf->low) : NULL;
 }
 
-// The value of an index in each of the first lanes. A thread's lane loop is the task's own block.
+// The value of an index in each of the first lanes.
 static void watch(const balun_lowering *l, const balun_index *index, int count, int64_t *values) {
-  const balun_kernel *k = l->k;
-  int moving = k->target->lanes_are_threads ? 1 + k->fence->depth : BALUN_LANE_VARIABLE;
-  int64_t last = k->target->lanes_are_threads ? k->fence->limit->high - 1 : count;
   int64_t variables[BALUN_FIRST_BOUND_VALUE] = {0};
-  index = balun_index_rewrite(k->pool, index, bound_to_zero, l->k);
+  index = balun_index_rewrite(l->k->pool, index, bound_to_zero, l->k);
   for (int lane = 0; lane < count; lane++) {
-    variables[moving] = balun_min(lane, last);
+    variables[BALUN_LANE_VARIABLE] = lane;
+    if (l->k->target->lanes_are_threads)
+      balun_first_counters(l->k->fence, variables);
     values[lane] = balun_index_evaluate(index, variables, NULL);
   }
 }
@@ -108,6 +107,16 @@ static bool choose_order(const balun_lowering *l, const balun_region *region, ba
   return layout->n_fast > 0;
 }
 
+// Lanes that all start at multiples of some count are taken to access that many at once.
+static int pack_of(const balun_region *region, const balun_layout *layout,
+                   const lane_sample sample) {
+  int count = region->array->digits.count, d = count ? layout->order[count - 1] : 0;
+  int64_t pack = 16 / (int64_t)balun_dtype_size(region->array->node->dtype), moves = 0;
+  for (int lane = 0; count && lane < BALUN_SAMPLE_LANES; lane++)
+    moves = balun_gcd(moves, sample[lane][d] - sample[0][d]);
+  return moves && layout->phases[d] == 1 ? (int)balun_gcd(pack, moves) : 1;
+}
+
 static int bank_passes(const balun_region *region, const balun_layout *layout,
                        const lane_sample sample) {
   balun_dtype dtype = region->array->node->dtype;
@@ -118,7 +127,9 @@ static int bank_passes(const balun_region *region, const balun_layout *layout,
                        sample[lane][d] % layout->phases[d] * layout->phase_strides[d];
     offsets[lane] *= (int64_t)balun_dtype_size(balun_stored_dtype(dtype));
   }
-  return balun_bank_passes(offsets, BALUN_SAMPLE_LANES, (int64_t)balun_dtype_size(dtype));
+  int pack = pack_of(region, layout, sample);
+  return 16 / pack *
+         balun_bank_passes(offsets, BALUN_SAMPLE_LANES, pack * (int64_t)balun_dtype_size(dtype));
 }
 
 static void choose_padding(const balun_lowering *l, const balun_region *region,
@@ -127,18 +138,22 @@ static void choose_padding(const balun_lowering *l, const balun_region *region,
   int count = region->array->digits.count, padding[BALUN_MAX_RANK] = {0};
   lane_sample written;
   take_sample(l, at, count, written);
-  int64_t most = layout->size + layout->size / 7 + 64;
+  int unit = pack_of(region, layout, layout->sample);
+  bool is_small = 4 * balun_region_bytes(region) < l->plan->target.local_bytes;
+  int64_t most = layout->size + layout->size / (is_small && unit > 1 ? 2 : 7) + 64;
+  double reads = fmax(1, region->loads / 4 / (double)balun_box_elements(region->box, count));
 
   for (int i = count - 2; i >= 0; i--) {
-    int least = INT32_MAX, best = 0;
+    double least = INFINITY;
+    int best = 0;
     for (int p = 0; p < BALUN_COUNT(pads) && region->box[layout->order[i]].extent > 1; p++) {
-      padding[i] = pads[p];
+      padding[i] = pads[p] * unit;
       set_strides(l, region, layout, padding);
-      int passes =
-          bank_passes(region, layout, written) + bank_passes(region, layout, layout->sample);
+      double passes = bank_passes(region, layout, written) +
+                      reads * bank_passes(region, layout, layout->sample);
       if (passes < least && layout->size <= most) {
         least = passes;
-        best = pads[p];
+        best = padding[i];
       }
     }
     padding[i] = best;

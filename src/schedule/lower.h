@@ -3,7 +3,7 @@
 #define BALUN_SCHEDULE_LOWER_H
 
 #include "schedule/plan.h"
-#include "schedule/value.h"
+#include "schedule/product.h"
 
 // How a stage's box is spread over lanes. It is only data: any mapping gives the same result, but
 // for the order of sums.
@@ -15,6 +15,7 @@ typedef struct balun_mapping {
   int sum_unroll;             // terms in one step of a sum's loop
   int sum_spacing;            // between those terms
   int chains;                 // partial sums in one lane
+  uint32_t rows, columns;     // for matrix units, a digit each; `unroll` then goes by subgroups
 } balun_mapping;
 
 enum { BALUN_SAMPLE_LANES = 32 };
@@ -30,6 +31,7 @@ typedef struct balun_layout {
   int64_t strides[BALUN_MAX_RANK], phase_strides[BALUN_MAX_RANK];
   int64_t imaginary, copy, size; // offsets to the imaginary part and to a carry's other copy
   int32_t sample[BALUN_SAMPLE_LANES][BALUN_MAX_RANK]; // what the first reader's lanes read together
+
   int64_t offset_bytes;
   bool is_spilled; // to scratch memory, for want of room
 } balun_layout;
@@ -54,6 +56,7 @@ typedef struct balun_lowering {
 
   const balun_task *task;
   const balun_index *sharer; // this lane's place among those that share a sum; NULL inside one
+  balun_fragment fragment;   // if the task is mapped onto matrix units
   balun_table values, sums;
 } balun_lowering;
 
@@ -69,7 +72,7 @@ void balun_write_array(balun_lowering *l, balun_array *array, const balun_index 
                        balun_value value, const balun_index *guard);
 int balun_region_number(const balun_footprint *f, const balun_array *array);
 // A start of a box, in the kernel's variables.
-const balun_index *balun_box_start(const balun_lowering *l, balun_span span);
+const balun_index *balun_box_start(balun_lowering *l, balun_span span);
 
 // The region's layout, settled as far as this access settles it. `at` goes by digits of its box.
 const balun_layout *balun_layout_for(balun_lowering *l, int region, const balun_index *const *at,
@@ -77,9 +80,15 @@ const balun_layout *balun_layout_for(balun_lowering *l, int region, const balun_
 
 // ---- Stages (evaluate.c, task.c, mapping.c)
 
+// One of a node's indices at a position, with loops' steps and tables as the kernel has them.
+const balun_index *balun_in_kernel(balun_lowering *l, const balun_index *index,
+                                   const balun_index *const *values);
 balun_value balun_evaluate(balun_lowering *l, const balun_node *x, const balun_index *const *at);
 balun_value balun_evaluate_sum(balun_lowering *l, const balun_node *x,
                                const balun_index *const *at);
+// Adds one step of terms to the lane's four totals. `corner` is its first element's first term.
+void balun_multiply_tiles(balun_lowering *l, const balun_tiled_product *p,
+                          const balun_index *const *corner, balun_value *totals);
 // The innermost block that a position depends on, but no further out than the task's own.
 balun_block *balun_home_of_position(const balun_lowering *l, const balun_index *const *at,
                                     int rank);

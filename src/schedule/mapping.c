@@ -92,12 +92,16 @@ static int64_t copies(const search *s, const balun_mapping *m) {
   int64_t count = m->repeat;
   for (int d = 0; d < s->count; d++)
     count *= m->unroll[d];
-  return count;
+  return m->rows ? count / 32 : count;
 }
 
 static bool is_possible(const search *s, const balun_mapping *m) {
   if (m->repeat > 16 || m->sum_unroll > 64 || m->chains > m->sum_unroll || m->chains > 4)
     return false;
+  if (m->rows)
+    return m->repeat == 1 && m->chains == 1 &&
+           m->unroll[__builtin_ctz(m->rows)] % BALUN_TILE_ROWS == 0 &&
+           m->unroll[__builtin_ctz(m->columns)] % BALUN_TILE_COLUMNS == 0;
   if (s->target->lanes_are_threads)
     return m->repeat <= pieces(s, m, UINT32_MAX);
   int64_t total = pieces(s, m, m->fast);
@@ -204,6 +208,22 @@ static void offer_with_rows(search *s, balun_mapping m, int fastest, int instruc
   }
 }
 
+static void offer_tiles(search *s, const balun_mapping *plain) {
+  const balun_span *box = s->task->visit.box;
+  for (int row = 0; row < s->count; row++)
+    for (int column = 0; column < s->count; column++) {
+      balun_mapping m = *plain;
+      if (row == column || m.unroll[row] * m.unroll[column] > 1 ||
+          box[row].extent < BALUN_TILE_ROWS || box[column].extent < BALUN_TILE_COLUMNS)
+        continue;
+      m.rows = 1U << row;
+      m.columns = 1U << column;
+      m.unroll[row] = BALUN_TILE_ROWS;
+      m.unroll[column] = BALUN_TILE_COLUMNS;
+      offer_seed(s, &m);
+    }
+}
+
 static void find_seeds(search *s) {
   const balun_stage *stage = s->task->visit.stage;
   bool threads = s->target->lanes_are_threads;
@@ -212,6 +232,9 @@ static void find_seeds(search *s) {
     plain.unroll[d] = stage->unrolled >> d & 1 ? (int)s->task->visit.box[d].extent : 1;
   if (threads || pieces(s, &plain, UINT32_MAX) == 1)
     offer_seed(s, &plain);
+
+  if (stage->has_matrix_product)
+    offer_tiles(s, &plain);
 
   // Fast digits are a run of neighbours, long enough to fill a few subgroups if it can be.
   for (int fastest = s->count - 1; fastest >= 0; fastest--) {

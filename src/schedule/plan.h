@@ -18,12 +18,14 @@ typedef BALUN_LIST(balun_stage *) balun_stages;
 typedef BALUN_LIST(balun_array *) balun_arrays;
 
 // A tensor's axes, split wherever a reshape would split them: 3276 may be 273 x 6 x 2. Axes of
-// length 1 have no digit. The digits are in row-major order.
+// length 1 have no digit. The digits are in row-major order, and may reach a little past an axis's
+// ends.
 typedef struct balun_digits {
   int count;
   struct balun_digit {
     int axis;
     int64_t stride, extent;
+    int64_t shift; // of the axis's first element from the digits' zero
   } digits[BALUN_MAX_RANK];
 } balun_digits;
 
@@ -70,9 +72,10 @@ struct balun_stage {
   balun_digits digits;
   uint32_t unrolled; // the digits that one lane must hold in full
   BALUN_LIST(balun_read) reads;
-  double work;         // instructions for all elements, loads and stores aside
-  int64_t longest_sum; // of those that are loops
-  const char *reason;  // why it is stored
+  double work;             // instructions for all elements, loads and stores aside
+  int64_t longest_sum;     // of those that are loops
+  bool has_matrix_product; // that the target has units for
+  const char *reason;      // why it is stored
   bool may_inline; // it is stored only to save repeating it, and any lane could compute any element
   BALUN_LIST(const balun_node *) nodes;
 
@@ -88,9 +91,10 @@ struct balun_stage {
 typedef struct balun_region {
   balun_array *array;
   balun_span box[BALUN_MAX_RANK];
-  double loads;    // by one work-group
-  bool is_result;  // of the kernel
-  bool is_local;   // made by the work-group for itself
+  double loads;   // by one work-group
+  bool is_result; // of the kernel
+  bool is_local;  // made by the work-group for itself
+  bool is_read_in_loop;
   int first, last; // the visits that use it, counted from the kernel's end
 } balun_region;
 

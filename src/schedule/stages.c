@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+#include "schedule/product.h"
 #include "schedule/uses.h"
-#include "schedule/value.h"
 
 enum { MAX_LOOP_DEPTH = 7, MAX_CHOICE_UNROLL = 512 };
 
@@ -116,14 +116,10 @@ static int by_stage(const void *a, const void *b) {
   return x->stage != y->stage ? x->stage->order - y->stage->order : y->depth - x->depth;
 }
 
-// Simplifies a node's uses by splitting digits, drops repeats, and sorts them by stage.
-static void tidy_uses(finder *f, balun_uses *uses) {
-  BALUN_EACH (use, *uses)
-    for (int k = 0; k < (*use)->rank; k++)
-      balun_split_digits((*use)->stage, &f->of_stage.items[(*use)->stage->order], &(*use)->at[k]);
+// Drops repeats, and sorts the uses by stage.
+static void sort_uses(finder *f, balun_uses *uses) {
   if (uses->count < 2)
     return;
-
   qsort(uses->items, (size_t)uses->count, sizeof(void *), by_stage);
   balun_table seen = {0};
   balun_uses distinct = {0};
@@ -134,6 +130,15 @@ static void tidy_uses(finder *f, balun_uses *uses) {
     *slot = *use;
   }
   *uses = distinct;
+}
+
+// A guard is worth it where it may keep a block in registers.
+static void simplify_uses(finder *f, const balun_node *x, const balun_uses *uses) {
+  bool may_overhang = uses->count == 1 && balun_coupled_axes(x, -1);
+  BALUN_EACH (use, *uses)
+    for (int k = 0; k < (*use)->rank; k++)
+      balun_split_digits((*use)->stage, &f->of_stage.items[(*use)->stage->order], &(*use)->at[k],
+                         may_overhang);
 }
 
 // To a footprint, the step of a loop is one more variable that runs within an element.
@@ -193,7 +198,7 @@ static void pass_through_choice(finder *f, const balun_node *x, const balun_use 
   for (int i = 0; i < x->n_in; i++)
     computed += !balun_node_is_fill(x->in[i], &unused);
   if (computed > 1 && choice->at[0]->last_symbol < 0) {
-    balun_split_digits(stage, all, &choice->at[0]);
+    balun_split_digits(stage, all, &choice->at[0], true);
     uint32_t picking = (uint32_t)choice->at[0]->variables;
     if (balun_digits_elements(&stage->digits, picking & ~stage->unrolled) <= 2 * (int64_t)x->n_in &&
         balun_digits_elements(&stage->digits, picking | stage->unrolled) <= MAX_CHOICE_UNROLL)
@@ -210,6 +215,8 @@ static void pass_through_sum(finder *f, const balun_node *x, const balun_use *us
   balun_inner_kind kind = count > BALUN_SHORT_SUM ? BALUN_INNER_LOOPED : BALUN_INNER_UNROLLED;
   if (kind == BALUN_INNER_LOOPED && count > use->stage->longest_sum)
     use->stage->longest_sum = count;
+
+  use->stage->has_matrix_product |= f->plan->target.has_matrix_units && balun_is_matrix_product(x);
 
   // A sum is hoisted out of the loops that it does not depend on.
   balun_use term = *use;
@@ -349,7 +356,8 @@ static void visit(finder *f, const balun_node *x) {
   }
   if (!uses->count)
     return;
-  tidy_uses(f, uses);
+  sort_uses(f, uses);
+  simplify_uses(f, x, uses);
 
   balun_array *array = balun_array_of(f->plan, x);
   if (array) {

@@ -15,7 +15,7 @@ enum {
   MAX_DEPTH = 400,
   MAX_NODES = 4000,        // in one stage
   LANE_ELEMENTS = 16,      // of one block op, unless a single block is larger
-  LANE_INSTRUCTIONS = 768, // for one sum
+  LANE_INSTRUCTIONS = 768, // for one node, with what only it needs
   CHEAP_UNROLL = 8,
 };
 
@@ -38,7 +38,7 @@ double balun_node_cost(const balun_node *x) {
   case BALUN_OP_DIV:
     return balun_ops[x->op].cost * (parts == 1 || is_widened_real(x->in[1]) ? parts : 4);
   case BALUN_OP_CONVERT:
-    return balun_dtype_real(x->dtype) != x->in[0]->dtype;
+    return balun_dtype_real(x->dtype) == x->in[0]->dtype ? 0 : 2;
   case BALUN_OP_VIEW:
     return 6.0 * (x->n_in - 1);
   case BALUN_OP_REDUCE: { // a product's FMA has the addition in it
@@ -61,15 +61,16 @@ double balun_node_cost(const balun_node *x) {
 }
 
 // Storing such a node would only move the same numbers, or more of them; its operand decides.
-static bool passes_through(const balun_node *x) {
+static bool passes_through(const balun_plan *plan, const balun_node *x) {
+  // A vector converts an operand of 16 bits anew for each use, and is better off with it stored.
   if (x->op == BALUN_OP_CONVERT)
-    return balun_dtype_real(x->dtype) == x->in[0]->dtype;
+    return balun_only_widens(x) && (plan->target.lanes_are_threads || x->dtype != BALUN_F32);
   return x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_CONJ ||
          x->op == BALUN_OP_NEG || x->op == BALUN_OP_REAL || x->op == BALUN_OP_IMAG ||
          (x->op == BALUN_OP_VIEW && x->n_in == 1);
 }
 
-static bool is_too_intricate(const balun_node *x, const balun_uses *uses) {
+static bool is_too_intricate(const balun_plan *plan, const balun_node *x, const balun_uses *uses) {
   BALUN_EACH (item, *uses) {
     const balun_use *use = *item;
     if (use->depth > MAX_DEPTH || use->stage->nodes.count > MAX_NODES ||
@@ -79,7 +80,7 @@ static bool is_too_intricate(const balun_node *x, const balun_uses *uses) {
       if (use->at[k]->weight > BALUN_HEAVY_INDEX / 2)
         return true;
   }
-  return uses->count > MAX_USES && !passes_through(x);
+  return uses->count > MAX_USES && !passes_through(plan, x);
 }
 
 // A block can stay in registers if unrolling makes all positions along its coupled axes constants.
@@ -175,8 +176,9 @@ static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const ba
 
   if (t.delays_loop && cone > 4 * balun_load_cost(x->dtype))
     return because("it can be computed for all steps of a loop at once");
-  if (x->op == BALUN_OP_REDUCE && t.most_in_lane > 1 && t.most_in_lane * cone > LANE_INSTRUCTIONS)
-    return because("its users' lanes would each have too many sums");
+  if (!balun_coupled_axes(x, -1) && t.most_in_lane > 1 && cone > 32 &&
+      t.most_in_lane * cone > LANE_INSTRUCTIONS)
+    return because("its users' lanes would each have too much of it to do");
   if (x->op == BALUN_OP_REDUCE && t.serial_in_lane >= 4 && t.serial_in_lane * cone > 128)
     return because("it has work for more lanes than its users have");
   return because(NULL);
@@ -186,9 +188,9 @@ balun_verdict balun_store_or_inline(const balun_plan *plan, const balun_node *x,
                                     const balun_uses *uses, double cone) {
   if (x->op == BALUN_OP_RESULT)
     return because("it is the result of a loop");
-  if (x->n_in && is_too_intricate(x, uses) && balun_node_elements(x) <= INT32_MAX / 8)
+  if (x->n_in && is_too_intricate(plan, x, uses) && balun_node_elements(x) <= INT32_MAX / 8)
     return because("its users' expressions would grow too large");
-  if (passes_through(x))
+  if (passes_through(plan, x))
     return because(NULL);
 
   uint32_t *unrolled = BALUN_NEW(plan->arena, uint32_t, uses->count);

@@ -15,6 +15,7 @@ typedef struct {
   int unroll[BALUN_MAX_RANK];
   int shared_axis; // or -1
   const balun_index *sharer;
+  balun_tiled_product tiles; // if its factors are set, the four totals are a lane's part of a tile
   bool has_own_loops;
   int n_loops, n_chains, n_terms;
   balun_value identity, totals[MAX_CHAINS];
@@ -96,8 +97,18 @@ static int64_t add_spaced(sum *s, int axis, const balun_index *wanted, int64_t s
   return rows * spacing;
 }
 
+static int64_t terms_at_once(const sum *s, int axis) {
+  if (s->tiles.rows && axis == s->tiles.term_axis)
+    return s->tiles.terms;
+  return axis == s->shared_axis ? s->l->task->mapping.sharers : 1;
+}
+
 static void add_terms(sum *s, int axis, const balun_index *wanted) {
   balun_kernel *k = s->l->k;
+  if (axis == s->terms->shape.rank && s->tiles.rows) {
+    balun_multiply_tiles(s->l, &s->tiles, s->at, s->totals);
+    return;
+  }
   if (axis == s->terms->shape.rank) {
     balun_value term = balun_evaluate(s->l, s->terms, s->at);
     term = balun_value_pick(k, balun_position(k, BALUN_BOOL, wanted), term, s->identity);
@@ -109,8 +120,8 @@ static void add_terms(sum *s, int axis, const balun_index *wanted) {
 
   const balun_mapping *mapping = &s->l->task->mapping;
   int64_t extent = s->terms->shape.dims[axis], copies = s->unroll[axis], done = 0;
-  int64_t width = axis == s->shared_axis ? mapping->sharers : 1;
-  const balun_index *start = width > 1 ? s->sharer : balun_index_constant(k->pool, 0);
+  int64_t width = terms_at_once(s, axis);
+  const balun_index *start = axis == s->shared_axis ? s->sharer : balun_index_constant(k->pool, 0);
   if (width == 1 && mapping->sum_spacing > 1 && axis == s->terms->shape.rank - 1 &&
       extent >= 2 * (int64_t)mapping->sum_spacing) {
     done = add_spaced(s, axis, wanted, mapping->sum_spacing);
@@ -149,46 +160,87 @@ static void plan_loops(sum *s) {
 
   int64_t room = is_short ? count : mapping->sum_unroll, unrolled = 1;
   for (int k = shape->rank - 1; k >= s->x->shape.rank; k--) {
-    int64_t extent = balun_ceil_div(shape->dims[k], k == s->shared_axis ? mapping->sharers : 1);
+    int64_t extent = balun_ceil_div(shape->dims[k], terms_at_once(s, k));
     s->unroll[k] = (int)balun_min(extent, room);
     room = s->unroll[k] == extent ? room / extent : 1;
     unrolled *= s->unroll[k];
   }
   s->n_chains = is_short ? 1 : (int)balun_min(balun_min(mapping->chains, unrolled), MAX_CHAINS);
+  s->n_chains = s->tiles.rows ? 4 : s->n_chains;
 }
 
-balun_value balun_evaluate_sum(balun_lowering *l, const balun_node *x,
-                               const balun_index *const *at) {
-  balun_kernel *k = l->k;
-  balun_op combiner = (balun_op)x->attr.variant;
-  sum s = {l, x, .terms = x->in[0]};
-  s.identity = balun_value_literal(k, x->dtype, balun_element_identity(combiner, x->dtype));
-  plan_loops(&s);
-  for (int c = 0; c < s.n_chains; c++)
-    s.totals[c] = s.identity;
+// Leaves the totals in `s`.
+static void add_up(sum *s) {
+  balun_lowering *l = s->l;
+  int rank = s->x->shape.rank;
+  plan_loops(s);
+  for (int c = 0; c < s->n_chains; c++)
+    s->totals[c] = s->identity;
 
   // A position that comes from data may come from another element of this very sum.
-  for (int axis = 0; axis < x->shape.rank; axis++) {
-    s.at[axis] = at[axis];
-    s.has_own_loops |= (at[axis]->variables & balun_variable_bit(BALUN_FIRST_BOUND_VALUE)) != 0;
-  }
-  s.at[x->shape.rank] = s.sharer;
-  balun_block *outer = k->current;
+  for (int axis = 0; axis < rank; axis++)
+    s->has_own_loops |= (s->at[axis]->variables & balun_variable_bit(BALUN_FIRST_BOUND_VALUE)) != 0;
+  s->at[rank] = s->sharer;
   const balun_index *sharer = l->sharer;
-  k->current = balun_home_of_position(l, s.at, x->shape.rank + (s.sharer != NULL));
-  l->sharer = s.sharer ? NULL : sharer;
-  add_terms(&s, x->shape.rank, balun_index_constant(k->pool, 1));
 
-  balun_value total = s.totals[0];
-  for (int c = 1; c < s.n_chains; c++)
-    total = balun_value_combine(k, combiner, total, s.totals[c]);
-  for (int bits = s.sharer ? l->task->mapping.sharers / 2 : 0; bits > 0; bits /= 2) {
-    int width = l->task->mapping.sharers;
+  l->k->current = balun_home_of_position(l, s->at, rank + (s->sharer != NULL));
+  l->sharer = s->sharer ? NULL : sharer;
+
+  add_terms(s, rank, balun_index_constant(l->k->pool, 1));
+  l->sharer = sharer;
+}
+
+static balun_value join_totals(const sum *s) {
+  balun_kernel *k = s->l->k;
+  balun_op combiner = (balun_op)s->x->attr.variant;
+  balun_value total = s->totals[0];
+  for (int c = 1; c < s->n_chains; c++)
+    total = balun_value_combine(k, combiner, total, s->totals[c]);
+
+  int width = s->sharer ? s->l->task->mapping.sharers : 1;
+  for (int bits = width / 2; bits > 0; bits /= 2) {
     balun_value other = {balun_exchange(k, total.re, bits, width),
                          total.im ? balun_exchange(k, total.im, bits, width) : NULL};
     total = balun_value_combine(k, combiner, total, other);
   }
-  k->current = outer;
-  l->sharer = sharer;
+  return total;
+}
+
+// The first of a lane's four elements of a tile to be asked for computes them all.
+static balun_value part_of_tile(sum *s) {
+  balun_lowering *l = s->l;
+  int part = l->fragment.part, rank = s->x->shape.rank;
+  const balun_index **row = &s->at[s->tiles.row_axis], **column = &s->at[s->tiles.column_axis];
+  *row = balun_index_shift(*row, -(part / 2) * BALUN_TILE_ROWS / 2);
+  *column = balun_index_shift(*column, -(part % 2));
+
+  const void *key[2 + BALUN_MAX_RANK] = {s->terms, balun_home_of_position(l, s->at, rank)};
+  for (int axis = 0; axis < rank; axis++)
+    key[2 + axis] = s->at[axis];
+  void **totals = balun_table_slot(l->k->arena, &l->sums, key, sizeof key);
+  if (!*totals) {
+    add_up(s);
+    *totals = balun_duplicate(l->k->arena, s->totals, sizeof s->totals);
+  }
+  return ((balun_value *)*totals)[part];
+}
+
+balun_value balun_evaluate_sum(balun_lowering *l, const balun_node *x,
+                               const balun_index *const *at) {
+  sum s = {l, x, .terms = x->in[0]};
+  s.identity = balun_value_literal(l->k, x->dtype,
+                                   balun_element_identity((balun_op)x->attr.variant, x->dtype));
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    s.at[axis] = at[axis];
+
+  balun_block *outer = l->k->current;
+  balun_value total;
+  if (balun_fit_product(x, at, &l->fragment, &s.tiles)) {
+    total = part_of_tile(&s);
+  } else {
+    add_up(&s);
+    total = join_totals(&s);
+  }
+  l->k->current = outer;
   return total;
 }

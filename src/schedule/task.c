@@ -30,7 +30,7 @@ static int64_t count_pieces(const balun_task *task, uint32_t digits) {
 
 int64_t balun_task_lanes(const balun_task *task) {
   return balun_ceil_div(count_pieces(task, UINT32_MAX), task->mapping.repeat) *
-         task->mapping.sharers;
+         (task->mapping.rows ? 32 : task->mapping.sharers);
 }
 
 // Deals a number out to the digits, and returns what is left. The last to get some takes it all.
@@ -59,7 +59,9 @@ static void open_for_threads(nest *n) {
   const balun_mapping *m = &n->task->mapping;
   int64_t total = count_pieces(n->task, UINT32_MAX), in_round = balun_ceil_div(total, m->repeat);
   const balun_index *limit = balun_index_constant(k->pool, in_round * m->sharers);
-  k->current = k->fence = balun_loop_block(k, k->current, k->lane, limit, k->lanes);
+  int together = m->rows ? k->target->subgroup_lanes : 1;
+  k->current = k->fence = balun_loop_block(k, k->current, balun_index_div(k->lane, together), limit,
+                                           k->lanes / together);
 
   const balun_index *counter = k->current->counter;
   n->l->sharer = m->sharers > 1 ? balun_index_mod(counter, m->sharers) : NULL;
@@ -125,10 +127,20 @@ static void emit_copies(nest *n, int d, const balun_index *const *firsts,
     emit_element(n, digits);
     return;
   }
-  for (int copy = 0; copy < n->task->mapping.unroll[d]; copy++) {
-    digits[d] = balun_index_shift(firsts[d], copy);
+  const balun_mapping *m = &n->task->mapping;
+  balun_fragment *fragment = &n->l->fragment;
+  bool is_row = m->rows >> d & 1, is_column = m->columns >> d & 1;
+  const balun_index *first = firsts[d];
+  if (is_row || is_column)
+    first = balun_index_add(first, is_row ? fragment->row : fragment->column);
+
+  int part = fragment->part;
+  for (int copy = 0; copy < m->unroll[d] / (is_row ? 8 : is_column ? 4 : 1); copy++) {
+    digits[d] = balun_index_shift(first, is_row ? 8 * copy : copy);
+    fragment->part = part + copy % 2 * (2 * is_row + is_column);
     emit_copies(n, d + 1, firsts, digits);
   }
+  fragment->part = part;
 }
 
 void balun_emit_task(balun_lowering *l, const balun_task *task) {
@@ -139,6 +151,10 @@ void balun_emit_task(balun_lowering *l, const balun_task *task) {
     n.pieces[d] = pieces_along(task, d);
   l->task = task;
   l->values = l->sums = (balun_table){0};
+  l->fragment = (balun_fragment){0};
+  if (task->mapping.columns)
+    l->fragment =
+        balun_fragment_of_lane(k, task->mapping.unroll[__builtin_ctz(task->mapping.columns)]);
 
   if (k->target->lanes_are_threads)
     open_for_threads(&n);

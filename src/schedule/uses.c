@@ -91,67 +91,103 @@ static int count_divisions(const balun_index *x) {
   return count;
 }
 
-// What the variables become when digit d is split into a high part and a low one of `factor`.
-static void renaming(balun_index_pool *pool, const balun_digits *digits, int d, int64_t factor,
-                     const balun_index **values) {
-  for (int i = d + 1; i < digits->count; i++)
-    values[i] = balun_index_variable(pool, i + 1, digits->digits[i].extent);
-  const balun_index *high = balun_index_variable(pool, d, digits->digits[d].extent / factor);
-  values[d] = balun_index_add_scaled(balun_index_variable(pool, d + 1, factor), high, factor);
+// Digit d becomes a high one and a low one of `factor`, which together count from -shift.
+typedef struct {
+  int d;
+  int64_t factor, shift;
+} cut;
+
+typedef struct {
+  balun_stage *stage;
+  const balun_uses *all;
+  const balun_index *index;
+  bool may_overhang;
+} splitter;
+
+static int64_t high_extent(const balun_digits *digits, cut c) {
+  return balun_ceil_div(digits->digits[c.d].extent + c.shift, c.factor);
 }
 
-static void split(balun_stage *stage, const balun_uses *all, int d, int64_t factor,
-                  const balun_index *const *values) {
-  BALUN_EACH (use, *all)
+// What the variables become.
+static void renaming(balun_index_pool *pool, const balun_digits *digits, cut c,
+                     const balun_index **values) {
+  for (int i = c.d + 1; i < digits->count; i++)
+    values[i] = balun_index_variable(pool, i + 1, digits->digits[i].extent);
+  const balun_index *high = balun_index_variable(pool, c.d, high_extent(digits, c));
+  const balun_index *low = balun_index_variable(pool, c.d + 1, c.factor);
+  values[c.d] = balun_index_shift(balun_index_add_scaled(low, high, c.factor), -c.shift);
+}
+
+static void split(const splitter *s, cut c, const balun_index *const *values) {
+  balun_stage *stage = s->stage;
+  BALUN_EACH (use, *s->all)
     for (int k = 0; k < (*use)->rank; k++)
       (*use)->at[k] = balun_index_substitute((*use)->at[k], values);
   BALUN_EACH (read, stage->reads)
     for (int k = 0; k < read->array->node->shape.rank; k++)
       read->at[k] = balun_index_substitute(read->at[k], values);
 
-  struct balun_digit *digit = &stage->digits.digits[d];
-  memmove(digit + 1, digit, (size_t)(stage->digits.count++ - d) * sizeof *digit);
-  digit[0].stride *= factor;
-  digit[0].extent /= factor;
-  digit[1].extent = factor;
-  uint32_t up_to_d = (2U << d) - 1;
-  stage->unrolled = (stage->unrolled & up_to_d) | (stage->unrolled >> d << (d + 1));
+  struct balun_digit *digit = &stage->digits.digits[c.d];
+  int64_t extent = high_extent(&stage->digits, c), shift = digit->shift + c.shift * digit->stride;
+  memmove(digit + 1, digit, (size_t)(stage->digits.count++ - c.d) * sizeof *digit);
+  digit[0].stride *= c.factor;
+  digit[0].extent = extent;
+  digit[1].extent = c.factor;
+  for (int d = 0; d < stage->digits.count; d++)
+    if (stage->digits.digits[d].axis == digit->axis)
+      stage->digits.digits[d].shift = shift;
+  uint32_t up_to_d = (2U << c.d) - 1;
+  stage->unrolled = (stage->unrolled & up_to_d) | (stage->unrolled >> c.d << (c.d + 1));
 }
 
-static bool split_for_division(balun_stage *stage, const balun_uses *all, const balun_index *whole,
-                               const balun_atom *division) {
-  for (int i = 0; i < division->a->n_terms; i++) {
-    balun_term term = division->a->terms[i];
+// An axis's leading digit may overhang its ends a little: those elements are not stored.
+static bool can_split(const splitter *s, cut c) {
+  const balun_stage *stage = s->stage;
+  const struct balun_digit *digit = &stage->digits.digits[c.d];
+  if (c.factor == 1 || c.factor >= digit->extent)
+    return false;
+  int64_t rounded = high_extent(&stage->digits, c) * c.factor;
+  bool leading = c.d == 0 || digit[-1].axis != digit->axis;
+  return rounded == digit->extent ||
+         (s->may_overhang && leading && stage->array->kind == BALUN_ARRAY_STAGE &&
+          3 * rounded * digit->stride <= 4 * stage->node->shape.dims[digit->axis]);
+}
+
+static bool split_for_division(const splitter *s, const balun_atom *division) {
+  const balun_index *dividend = division->a;
+  for (int i = 0; i < dividend->n_terms; i++) {
+    balun_term term = dividend->terms[i];
     if (term.atom->kind != BALUN_ATOM_VARIABLE || term.atom->id >= BALUN_FIRST_INNER_VARIABLE)
       continue;
-    int64_t factor = division->divisor / balun_gcd(division->divisor, term.scale);
-    int64_t extent = stage->digits.digits[term.atom->id].extent;
-    if (factor == 1 || factor >= extent || extent % factor)
+    cut c = {term.atom->id, division->divisor / balun_gcd(division->divisor, term.scale), 0};
+    if (term.scale > 0)
+      c.shift = balun_floor_mod(balun_floor_div(dividend->constant, term.scale), c.factor);
+    if (!can_split(s, c))
       continue;
 
     const balun_index *values[64] = {0};
-    renaming(whole->pool, &stage->digits, term.atom->id, factor, values);
-    if (count_divisions(balun_index_substitute(whole, values)) < count_divisions(whole)) {
-      split(stage, all, term.atom->id, factor, values);
+    renaming(dividend->pool, &s->stage->digits, c, values);
+    if (count_divisions(balun_index_substitute(s->index, values)) < count_divisions(s->index)) {
+      split(s, c, values);
       return true;
     }
   }
   return false;
 }
 
-static bool split_once(balun_stage *stage, const balun_uses *all, const balun_index *whole,
-                       const balun_index *part) {
+static bool split_once(const splitter *s, const balun_index *part) {
   for (int i = 0; part && i < part->n_terms; i++) {
     const balun_atom *atom = part->terms[i].atom;
-    if (split_once(stage, all, whole, atom->a) || split_once(stage, all, whole, atom->b) ||
-        (atom->divisor && split_for_division(stage, all, whole, atom)))
+    if (split_once(s, atom->a) || split_once(s, atom->b) ||
+        (atom->divisor && split_for_division(s, atom)))
       return true;
   }
   return false;
 }
 
-void balun_split_digits(balun_stage *stage, const balun_uses *all,
-                        const balun_index *const *index) {
-  while (stage->digits.count < BALUN_MAX_RANK && split_once(stage, all, *index, *index))
+void balun_split_digits(balun_stage *stage, const balun_uses *all, const balun_index *const *index,
+                        bool may_overhang) {
+  while (stage->digits.count < BALUN_MAX_RANK &&
+         split_once(&(splitter){stage, all, *index, may_overhang}, *index))
     continue;
 }

@@ -31,8 +31,10 @@ double balun_elements_in_lane(balun_use *const *uses, int count, const balun_nod
 double balun_stage_lanes(const balun_stage *stage);
 
 // Splits the stage's digits until the index has no division that a split would remove. `all` holds
-// every use by that stage, and `index` is part of one of them.
-void balun_split_digits(balun_stage *stage, const balun_uses *all, const balun_index *const *index);
+// every use by that stage, and `index` is part of one of them. Digits that overhang the axis cost a
+// guard on each store.
+void balun_split_digits(balun_stage *stage, const balun_uses *all, const balun_index *const *index,
+                        bool may_overhang);
 
 typedef struct balun_verdict {
   const char *reason;    // why the node is better stored than computed at each use, or NULL

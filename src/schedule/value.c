@@ -18,6 +18,10 @@ static balun_instr *product(balun_kernel *k, balun_instr *a, balun_instr *b) {
   return a && b ? op2(k, BALUN_OP_MUL, a, b) : NULL;
 }
 
+static balun_instr *quotient(balun_kernel *k, balun_instr *a, balun_instr *b) {
+  return a ? balun_compute_loosely(k, BALUN_OP_DIV, a, b) : NULL;
+}
+
 balun_instr *balun_imaginary(balun_kernel *k, balun_value x) {
   return x.im ? x.im : balun_number(k, x.re->dtype, 0);
 }
@@ -57,8 +61,7 @@ balun_value balun_value_mul(balun_kernel *k, balun_value a, balun_value b) {
 // Smith's method, which overflows only where the quotient does.
 balun_value balun_value_div(balun_kernel *k, balun_value a, balun_value b) {
   if (!b.im)
-    return (balun_value){op2(k, BALUN_OP_DIV, a.re, b.re),
-                         a.im ? op2(k, BALUN_OP_DIV, a.im, b.re) : NULL};
+    return (balun_value){quotient(k, a.re, b.re), quotient(k, a.im, b.re)};
 
   // Turning both by a right angle, if need be, makes b's real part the larger.
   balun_instr *turn =
@@ -68,7 +71,7 @@ balun_value balun_value_div(balun_kernel *k, balun_value a, balun_value b) {
 
   balun_instr *zero = balun_number(k, b.re->dtype, 0);
   balun_instr *slope =
-      balun_pick(k, op2(k, BALUN_OP_EQ, b.im, zero), zero, op2(k, BALUN_OP_DIV, b.im, b.re));
+      balun_pick(k, op2(k, BALUN_OP_EQ, b.im, zero), zero, quotient(k, b.im, b.re));
   balun_value numerator = {sum(k, a.re, product(k, a.im, slope)),
                            sum(k, a.im, negative(k, product(k, a.re, slope)))};
   return balun_value_div(k, numerator, (balun_value){sum(k, b.re, product(k, b.im, slope)), NULL});
@@ -122,6 +125,8 @@ static balun_value apply_unrounded(balun_kernel *k, const balun_node *x, const b
   case BALUN_OP_MUL:
     return balun_value_mul(k, in[0], in[1]);
   case BALUN_OP_DIV:
+    if (!balun_dtype_is(x->dtype, BALUN_COMPLEXES))
+      return (balun_value){op2(k, x->op, in[0].re, in[1].re), NULL};
     return balun_value_div(k, in[0], in[1]);
   case BALUN_OP_NEG:
     return balun_value_neg(k, in[0]);

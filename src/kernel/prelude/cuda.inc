@@ -55,6 +55,17 @@ template <class To, class From> INLINE To reinterpret(From x) {
 #define min_f(T, a, b) lesser(a, b)
 #define max_f(T, a, b) greater(a, b)
 
+// These have no slow path to branch to, so the compiler can overlap them.
+INLINE f32 div_loosely(f32 a, f32 b) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+INLINE f32 sqrt_loosely(f32 a) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+
 template <class T> INLINE T lesser(T a, T b) { return a != a || b != b ? a + b : fmin(a, b); }
 template <class T> INLINE T greater(T a, T b) { return a != a || b != b ? a + b : fmax(a, b); }
 
@@ -102,18 +113,36 @@ INLINE bf16 to_bf16(f32 a) {
 
 // ---- Memory
 
-template <class T, int N> struct alignas(N * sizeof(T)) pack { T part[N]; };
+// A pack is moved as whole words, or the compiler may take it apart.
+template <int BYTES> struct words;
+template <> struct words<2> { typedef u16 type; };
+template <> struct words<4> { typedef u32 type; };
+template <> struct words<8> { typedef uint2 type; };
+template <> struct words<16> { typedef uint4 type; };
+
+template <class T, int N> union pack {
+  typedef typename words<N * sizeof(T)>::type bits;
+  T part[N];
+  u32 word[(N * sizeof(T) + 3) / 4];
+  bits all;
+};
+
+template <class Pack> INLINE Pack load_words(const void *at) {
+  Pack x;
+  x.all = *(const typename Pack::bits *)at;
+  return x;
+}
 
 #define inside(at, size) ((u32)(at) < (u32)(size))
 #define load(T, array, base, offset) ((array) + (base))[offset]
 #define load_checked(T, array, base, offset, size) \
   (inside((base) + (offset), size) ? load(T, array, base, offset) : (T)0)
-#define load_pack(T, N, array, base, offset) (*(const pack<T, N> *)((array) + (base) + (offset)))
+#define load_pack(T, N, array, base, offset) load_words<pack<T, N>>((array) + (base) + (offset))
 #define load_pack_checked(T, N, array, base, offset, size) \
   (inside((base) + (offset), size) ? load_pack(T, N, array, base, offset) : pack<T, N>{})
 #define store(T, array, base, offset, value) ((array) + (base))[offset] = (value)
 #define store_pack(T, N, array, base, offset, ...) \
-  *(pack<T, N> *)((array) + (base) + (offset)) = pack<T, N>{{__VA_ARGS__}}
+  *(pack<T, N>::bits *)((array) + (base) + (offset)) = pack<T, N>{{__VA_ARGS__}}.all
 
 // ---- Lanes and kernels working together
 
@@ -123,6 +152,21 @@ template <class T, int N> struct alignas(N * sizeof(T)) pack { T part[N]; };
 // Lanes exchange within aligned runs of `width`, each of which is active as a whole.
 #define exchange(T, a, bits, width) \
   ((T)__shfl_xor_sync((0xffffffffu >> (32 - (width))) << (i0 & 31 & -(width)), a, bits))
+
+#define pair(low, high) ((u32)(low) | (u32)(high) << 16)
+#define multiply_tiles(T, ...) multiply_##T(__VA_ARGS__)
+#define MULTIPLY(T)                                                                               \
+  INLINE pack<f32, 4> multiply_##T(u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1, f32 c0, f32 c1, \
+                                   f32 c2, f32 c3) {                                              \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 "                       \
+                 "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                          \
+                 : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)                                         \
+                 : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));                         \
+    return {{c0, c1, c2, c3}};                                                                    \
+  }
+
+MULTIPLY(f16)
+MULTIPLY(bf16)
 
 #if __CUDA_ARCH__ >= 900
 #define admit_next_kernel() asm volatile("griddepcontrol.launch_dependents;")

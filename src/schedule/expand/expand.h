@@ -10,6 +10,9 @@
 
 value balun_expand_fft(balun_plan *plan, value x);
 value balun_expand_sum(balun_plan *plan, value x);
+value balun_separate_window(balun_plan *plan, value x);
+value balun_filter_by_fft(balun_plan *plan, value x);
+value balun_prepare_product(balun_plan *plan, value x);
 value balun_expand_cumulative(balun_plan *plan, value x);
 value balun_expand_cholesky(balun_plan *plan, value x);
 value balun_expand_solve(balun_plan *plan, value x);
@@ -19,6 +22,9 @@ value balun_expand_eigh(balun_plan *plan, value x);
 
 // Expands a node that a rewrite has made, if it needs it.
 value balun_expanded(balun_plan *plan, value x);
+
+// A reduction of the last axes, expanded.
+value balun_sum_of(balun_plan *plan, balun_op combiner, value terms, int n_axes);
 
 // An unscaled complex transform of the last axis.
 value balun_transform(balun_plan *plan, value x, bool inverse);

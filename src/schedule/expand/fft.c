@@ -45,9 +45,15 @@ static bool deal_factors(int64_t n, int64_t largest, radices *r) {
 
 // The fewest stages that fit the registers. The outer two are made alike where they can be, so
 // that a transform's last stage and its inverse's first can share a lane.
-static radices choose_radices(const balun_plan *plan, int64_t n, balun_dtype dtype) {
+static radices choose_radices(const balun_plan *plan, value x) {
   const balun_target *target = &plan->target;
-  bool roomy = target->registers >= 32 && (dtype == BALUN_C64 || !target->lanes_are_threads);
+  int64_t n = last_extent(x);
+  bool roomy = target->registers >= 32 && (x->dtype == BALUN_C64 || !target->lanes_are_threads);
+
+  // Few transforms finish sooner with less work in each of more threads.
+  if (target->lanes_are_threads && n > 256 &&
+      balun_node_elements(x) < 16 * 64 * (int64_t)target->cores)
+    roomy = false;
   radices r = {.count = 1};
   int64_t largest = (int64_t)((roomy ? 16 : 10) * balun_leaning(plan, BALUN_KNOB_RADIX));
   while (!deal_factors(n, largest, &r) && r.count < MAX_STAGES)
@@ -130,7 +136,7 @@ static value by_matrix(balun_graph *g, value x, int axis, bool inverse) {
 static value by_stages(balun_plan *plan, value x, bool inverse) {
   balun_graph *g = plan->g;
   int64_t n = last_extent(x);
-  radices r = choose_radices(plan, n, x->dtype);
+  radices r = choose_radices(plan, x);
 
   balun_shape split = {.rank = r.count};
   const balun_index *time = balun_index_constant(&g->pool, 0), *digits[MAX_STAGES];

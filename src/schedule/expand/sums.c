@@ -38,7 +38,7 @@ static int64_t terms_in_piece(const balun_target *target, int64_t sums, int64_t 
   return piece;
 }
 
-value balun_expand_sum(balun_plan *plan, value x) {
+static value cut_into_pieces(balun_plan *plan, value x) {
   balun_graph *g = plan->g;
   value terms = x->in[0];
   int64_t sums = balun_node_elements(x), count = balun_node_elements(terms) / sums;
@@ -70,7 +70,24 @@ value balun_expand_sum(balun_plan *plan, value x) {
 
   balun_op combiner = (balun_op)x->attr.variant;
   value partial = balun_node_reduce(g, combiner, pieces, shape.rank - axis - 1);
-  return balun_expanded(plan, balun_node_reduce(g, combiner, partial, axis + 1 - x->shape.rank));
+  return balun_sum_of(plan, combiner, partial, axis + 1 - x->shape.rank);
+}
+
+value balun_expand_sum(balun_plan *plan, value x) {
+  static value (*const rewrites[])(balun_plan *, value) = {
+      balun_filter_by_fft, balun_separate_window, cut_into_pieces, balun_prepare_product};
+  value better = NULL;
+  for (int i = 0; i < BALUN_COUNT(rewrites) && !better; i++)
+    better = rewrites[i](plan, x);
+  return better;
+}
+
+value balun_sum_of(balun_plan *plan, balun_op combiner, value terms, int n_axes) {
+  value sum = balun_node_reduce(plan->g, combiner, terms, n_axes);
+  if (sum->op == BALUN_OP_VIEW && sum->n_in == 1 && sum->in[0]->op == BALUN_OP_REDUCE &&
+      sum->in[0]->id > terms->id)
+    return balun_node_view(plan->g, balun_expanded(plan, sum->in[0]), &sum->shape, sum->map);
+  return sum->id > terms->id ? balun_expanded(plan, sum) : sum;
 }
 
 // Each block is scanned in a lane, starting from the running total of the blocks before it.
