@@ -9,7 +9,7 @@ enum { MAX_DEPTH = 60, SLACK_BYTES = 512 };
 balun_kernel *balun_kernel_create(balun_arena *arena, balun_index_pool *pool,
                                   const balun_target *target, int64_t groups, int lanes) {
   balun_kernel *k = BALUN_NEW(arena, balun_kernel, 1);
-  *k = (balun_kernel){arena, pool, target, .groups = groups, .lanes = lanes};
+  *k = (balun_kernel){arena, pool, target, .groups = groups, .lanes = lanes, .resident_groups = 1};
   k->lane = balun_index_variable(pool, BALUN_LANE_VARIABLE, lanes);
   k->group = balun_index_variable(pool, BALUN_GROUP_VARIABLE, groups);
   k->root = k->current = k->fence = BALUN_NEW(arena, balun_block, 1);
@@ -79,6 +79,8 @@ balun_instr *balun_new_instr(balun_kernel *k, const balun_instr *model) {
 balun_instr *balun_intern_value(balun_kernel *k, const balun_instr *model) {
   balun_instr x = *model;
   x.block = x.block ? x.block : k->root;
+  for (balun_block *block = k->current; block && x.kind != BALUN_LITERAL; block = block->parent)
+    x.block = block->is_apart ? inner(x.block, block) : x.block;
   if (x.index)
     x.block = inner(x.block, balun_home_of(k, x.index));
   for (int i = 0; i < x.n_in; i++)

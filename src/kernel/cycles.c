@@ -216,7 +216,7 @@ static void add_block(estimator *e, const balun_block *block, double subgroups, 
   }
   int available = target->registers - 2;
   if (target->lanes_are_threads)
-    available = (int)balun_min(target->registers, 65536 / e->k->lanes) - 16;
+    available = (int)balun_min(target->registers, target->core_registers / e->k->lanes) - 16;
   cost.slots += count_spills(e, block, available) * (target->lanes_are_threads ? 16 : 2.5);
 
   double chain = OP_LATENCY * carried_chain(e, block);

@@ -6,8 +6,9 @@
 #include "kernel/ir.h"
 
 typedef struct balun_dialect_table {
-  // Prints the prelude and the function's head. After it, `p0`... are the arguments as byte
-  // pointers, `s0`... the sizes, `i0` the lane, `i1` the group, and `local` is local memory.
+  void (*prelude)(balun_text *text, const balun_kernel *k);
+  // Prints the function's head. After it, argument(n) is a byte pointer, size(n) a run-time size,
+  // `i0` the lane, `i1` the group, and `local` local memory.
   void (*open)(balun_text *text, const balun_kernel *k);
   const char *close;
   const char *leave;  // ends the work-group

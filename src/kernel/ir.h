@@ -97,7 +97,8 @@ struct balun_block {
   int depth;
   const balun_index *counter, *start, *limit;
   int64_t stride;
-  bool is_endless; // then only BALUN_CONTINUE ends it
+  bool is_endless; // only BALUN_CONTINUE ends it, and its counter alternates between 0 and 1
+  bool is_apart;   // it runs once, shares no value with the outside, and is a function of its own
   const char *comment;
   balun_instr *loop;
   balun_instrs effects, carried;
@@ -111,6 +112,7 @@ typedef struct balun_kernel {
   const char *name;
   int64_t groups, local_bytes;
   int lanes, n_arguments, n_sizes;
+  int resident_groups; // that one core should have registers for
   const balun_index *lane, *group;
   BALUN_LIST(balun_buffer *) buffers;
 

@@ -38,8 +38,10 @@ static void place(balun_kernel *k, balun_instr **use) {
     return;
   x->mark = k->n_marks;
   place_operands(k, x);
-  if (x->body)
+  if (x->body) {
+    place_bound(k, x->body->limit);
     order_block(k, x->body);
+  }
   if (x->kind != BALUN_CARRIED)
     BALUN_PUSH(k->arena, x->block->order, x);
 }

@@ -8,7 +8,8 @@
 typedef struct {
   balun_kernel *k;
   const balun_dialect_table *dialect;
-  balun_text text;
+  balun_text text, functions; // the one being printed, and those before it
+  int n_functions, indent;
   balun_table bases; // the names of the addresses that each block has computed
   int n_bases;
   const balun_block *block;
@@ -53,7 +54,7 @@ static bool is_vector_target(const printer *p) {
 }
 
 static void start_line(printer *p) {
-  SAY(p, "%*s", 2 * (p->dialect->depth + p->block->depth), "");
+  SAY(p, "%*s", 2 * (p->indent + p->block->depth), "");
 }
 
 // ---- Operands and indices
@@ -114,7 +115,7 @@ static const char *atom_words(printer *p, const balun_atom *atom, bool varies) {
     }
     return WORDS(p, "i%d", atom->id);
   case BALUN_ATOM_SYMBOL:
-    return WORDS(p, "s%d", atom->id);
+    return WORDS(p, "size(%d)", atom->id);
   case BALUN_ATOM_DIV:
   case BALUN_ATOM_MOD:
     return WORDS(p, "%s_%s(%s, %" PRId64 ")", atom->kind == BALUN_ATOM_DIV ? "div" : "mod", kind,
@@ -298,10 +299,7 @@ static void print_block(printer *p, const balun_block *block);
 
 static void print_loop(printer *p, const balun_block *loop) {
   const balun_block *outer = p->block;
-  if (loop->comment) {
-    start_line(p);
-    SAY(p, "// %s\n", loop->comment);
-  }
+
   BALUN_EACH (carried, loop->carried) {
     start_line(p);
     SAY(p, "%s v%d = %s;\n", type_names[(*carried)->dtype], (*carried)->id,
@@ -314,10 +312,10 @@ static void print_loop(printer *p, const balun_block *loop) {
     SAY(p, "%s\n", p->dialect->rolled);
   start_line(p);
   if (loop->is_endless)
-    SAY(p, "for (;;) {\n");
+    SAY(p, "for (index %s = 0;; %s ^= 1) {\n", counter, counter);
   else if (once)
-    SAY(p, "if (%s < %s) {\n%*sconst index %s = %s;\n", start, limit,
-        2 * (p->dialect->depth + loop->depth), "", counter, start);
+    SAY(p, "if (%s < %s) {\n%*sconst index %s = %s;\n", start, limit, 2 * (p->indent + loop->depth),
+        "", counter, start);
   else
     SAY(p, "for (index %s = %s; %s < %s; %s += %" PRId64 ") {\n", counter, start, counter, limit,
         counter, loop->stride);
@@ -358,11 +356,59 @@ static const char *statement(printer *p, const balun_instr *x) {
   }
 }
 
+// Names the buffers that one function uses, in the order of their first use.
+static void declare_buffers(printer *p, const balun_block *block, balun_table *declared) {
+  BALUN_EACH (x, block->order) {
+    if ((*x)->body && !(*x)->body->is_apart)
+      declare_buffers(p, (*x)->body, declared);
+    const balun_buffer *buffer = (*x)->buffer;
+    void **slot = balun_table_slot(p->k->arena, declared, &(*x)->buffer, sizeof(void *));
+    if (!buffer || *slot)
+      continue;
+    *slot = p;
+    const char *type =
+        WORDS(p, "%sPOINTER(%s)", buffer->is_stable ? "const " : "", type_names[buffer->dtype]);
+    const char *memory =
+        buffer->argument < 0 ? "local" : WORDS(p, "argument(%d)", buffer->argument);
+    start_line(p);
+    SAY(p, "%s const %s = (%s)(%s + %" PRId64 ");\n", type, buffer->name, type, memory,
+        buffer->offset_bytes);
+  }
+}
+
+static void print_apart(printer *p, const balun_block *block) {
+  balun_text parameters = {.arena = p->k->arena}, counters = parameters;
+  for (int id = BALUN_GROUP_VARIABLE; id <= block->depth; id++) {
+    balun_print(&parameters, ", index i%d", id);
+    balun_print(&counters, ", i%d", id);
+  }
+  int number = p->n_functions++;
+  start_line(p);
+  SAY(p, "call(part%d%s);\n", number, counters.data);
+
+  printer inner = *p;
+  inner.text = p->functions;
+  inner.block = block;
+  inner.indent = 1 - block->depth;
+  SAY(&inner, "APART(part%d%s) {\n", number, parameters.data);
+  declare_buffers(&inner, block, &(balun_table){0});
+  print_block(&inner, block);
+  SAY(&inner, "}\n\n");
+  p->functions = inner.text;
+  p->bases = inner.bases;
+}
+
 static void print_block(printer *p, const balun_block *block) {
   p->block = block;
+  if (block->comment) {
+    start_line(p);
+    SAY(p, "// %s\n", block->comment);
+  }
   BALUN_EACH (item, block->order) {
     const balun_instr *x = *item;
-    if (x->body) {
+    if (x->body && x->body->is_apart) {
+      print_apart(p, x->body);
+    } else if (x->body) {
       print_loop(p, x->body);
     } else if (!is_printed_in_place(x) && x->kind != BALUN_PIN) {
       const char *words = statement(p, x);
@@ -373,17 +419,12 @@ static void print_block(printer *p, const balun_block *block) {
 }
 
 const char *balun_kernel_print(balun_kernel *k) {
-  printer p = {k, &balun_dialects[k->target->dialect], {.arena = k->arena}, .block = k->root};
+  printer p = {k, &balun_dialects[k->target->dialect], .block = k->root};
+  p.text.arena = p.functions.arena = k->arena;
+  p.indent = p.dialect->depth;
+  p.dialect->prelude(&p.functions, k);
   p.dialect->open(&p.text, k);
-  BALUN_EACH (item, k->buffers) {
-    const balun_buffer *buffer = *item;
-    const char *type = type_names[buffer->dtype], *stable = buffer->is_stable ? "const " : "";
-    const char *memory = buffer->argument < 0 ? "local" : WORDS(&p, "p%d", buffer->argument);
-    start_line(&p);
-    SAY(&p, "%sPOINTER(%s) const %s = (%sPOINTER(%s))(%s + %" PRId64 ");\n", stable, type,
-        buffer->name, stable, type, memory, buffer->offset_bytes);
-  }
+  declare_buffers(&p, k->root, &(balun_table){0});
   print_block(&p, k->root);
-  SAY(&p, "%s", p.dialect->close);
-  return p.text.data;
+  return WORDS(&p, "%s%s%s", p.functions.data, p.text.data, p.dialect->close);
 }

@@ -68,6 +68,7 @@ static bool describe_gpu(const char *name, balun_target *out) {
   out->max_group_lanes = 1024;
   out->resident_lanes = gpus[i].resident_lanes;
   out->registers = 255;
+  out->core_registers = 65536;
   out->local_bytes = out->near_cache_bytes = (int64_t)gpus[i].local_kb << 10;
   out->far_cache_bytes = (int64_t)gpus[i].cache_mb << 20;
   out->clock_ghz = gpus[i].clock_ghz;

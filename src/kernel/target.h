@@ -18,6 +18,7 @@ typedef struct balun_target {
   int max_group_lanes;      // in one work-group
   int resident_lanes;       // on one core at once
   int registers;            // that one lane can use, of 32 bits
+  int64_t core_registers;   // that the lanes on a core share
   int64_t local_bytes;      // that one work-group can use
   int64_t near_cache_bytes; // a core's first-level cache
   int64_t far_cache_bytes;  // the last-level cache

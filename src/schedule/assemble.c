@@ -5,6 +5,8 @@
 #include "base/numbers.h"
 #include "schedule/assembly.h"
 
+enum { ADDRESS_REGISTERS = 20 };
+
 static void add_step(balun_assembly *a, balun_step_kind kind, const balun_stage *loop) {
   BALUN_PUSH(a->arena, a->steps, (balun_step){kind, .loop = loop});
 }
@@ -53,6 +55,13 @@ static void add_copies(balun_assembly *a) {
   }
 }
 
+static void add_unit(balun_assembly *a, const balun_stage *unit);
+
+static void add_units(balun_assembly *a, const balun_stages *units, int first, int end) {
+  for (int i = first; i < end; i++)
+    add_unit(a, units->items[i]);
+}
+
 static void add_unit(balun_assembly *a, const balun_stage *unit) {
   if (unit->node->op != BALUN_OP_LOOP) {
     BALUN_EACH (visit, a->footprint->visits)
@@ -66,17 +75,19 @@ static void add_unit(balun_assembly *a, const balun_stage *unit) {
   if (!needed)
     return;
 
-  BALUN_EACH (part, unit->before)
-    add_unit(a, *part);
+  add_units(a, &unit->before, 0, unit->before.count);
   add_step(a, BALUN_STEP_BEGIN, unit);
-  for (int i = 0; i < unit->body.count; i++) {
-    add_unit(a, unit->body.items[i]);
-    if (i + 1 == unit->n_testing)
-      add_step(a, BALUN_STEP_TEST, unit);
+  add_units(a, &unit->body, 0, unit->n_testing);
+
+  // Only inside a loop with a condition is it known which copy of the carries is the last.
+  if (unit->condition) {
+    add_step(a, BALUN_STEP_TEST, unit);
+    add_units(a, &unit->after, 0, unit->after.count);
+    add_step(a, BALUN_STEP_LEAVE, unit);
   }
+  add_units(a, &unit->body, unit->n_testing, unit->body.count);
   add_step(a, BALUN_STEP_END, unit);
-  BALUN_EACH (part, unit->after)
-    add_unit(a, *part);
+  add_units(a, &unit->after, 0, unit->condition ? 0 : unit->after.count);
 }
 
 // Readers go first, since they choose the layouts.
@@ -147,44 +158,45 @@ static void emit_task(emitter *e, const balun_step *step) {
   balun_emit_task(&e->l, &step->task);
 }
 
-// A loop with a condition counts its steps in a carried value, to know which copy is the last.
 static void begin_loop(emitter *e, const balun_stage *unit) {
   balun_kernel *k = e->l.k;
-  int loop = unit->node->attr.loop, steps = unit->node->attr.steps;
+  int loop = unit->node->attr.loop;
   barrier(e);
-  balun_block *block = k->fence = balun_open(k, steps < 0 ? 2 : steps);
-  e->l.steps[loop] = block->counter;
-  e->l.parities[loop] = balun_index_mod(block->counter, 2);
-  if (steps >= 0)
-    return;
-
-  block->is_endless = true;
-  balun_instr *parity = balun_carried(k, block, balun_number(k, BALUN_I32, 0));
-  parity->varying = false;
-  parity->next = balun_compute(k, BALUN_OP_XOR, parity, balun_number(k, BALUN_I32, 1));
-  e->l.parities[loop] = balun_bind(k, parity, 2);
+  k->fence = balun_open(k, unit->condition ? 2 : unit->node->attr.steps);
+  k->fence->is_endless = unit->condition;
+  e->l.steps[loop] = k->fence->counter;
+  e->l.parities[loop] = balun_index_mod(k->fence->counter, 2);
 }
 
-static void test_condition(emitter *e, const balun_stage *unit) {
+static void end_block(emitter *e) {
   barrier(e);
+  balun_close(e->l.k);
+  e->l.k->fence = e->l.k->current;
+}
+
+// Opens a block that runs once if the condition has failed.
+static void test_condition(emitter *e, const balun_stage *unit) {
+  balun_kernel *k = e->l.k;
+  barrier(e);
+  balun_instr *stop =
+      balun_compute(k, BALUN_OP_NOT, balun_read_array(&e->l, unit->condition, NULL).re, NULL);
+  const balun_index *once = balun_bind(k, balun_cast(k, BALUN_OP_CONVERT, stop, BALUN_I32), 2);
+  k->current = k->fence =
+      balun_loop_block(k, k->current, balun_index_constant(k->pool, 0), once, 1);
+  e->is_dirty = true;
+}
+
+static void leave_loop(emitter *e, const balun_stage *unit) {
+  end_block(e);
   balun_instr *condition = balun_read_array(&e->l, unit->condition, NULL).re;
   balun_emit(e->l.k, &(balun_instr){BALUN_CONTINUE, .n_in = 1, .in = {condition}});
   e->read[balun_region_number(e->a->footprint, unit->condition)] = e->is_dirty = true;
 }
 
 static void end_loop(emitter *e, const balun_stage *unit) {
-  balun_kernel *k = e->l.k;
-  const balun_block *block = k->current;
-  int loop = unit->node->attr.loop;
-  barrier(e);
-  balun_close(k);
-  k->fence = k->current;
-  e->l.parities[loop] = balun_index_constant(k->pool, unit->node->attr.steps % 2);
-  if (!block->is_endless)
-    return;
-  e->l.parities[loop] = balun_bind(k, balun_result(k, block->carried.items[0]), 2);
-  e->is_dirty = true;
-  barrier(e);
+  end_block(e);
+  e->l.parities[unit->node->attr.loop] =
+      balun_index_constant(e->l.k->pool, unit->node->attr.steps & 1);
 }
 
 static balun_lowering emit_steps(balun_assembly *a) {
@@ -203,17 +215,32 @@ static balun_lowering emit_steps(balun_assembly *a) {
       begin_loop(&e, step->loop);
     else if (step->kind == BALUN_STEP_TEST)
       test_condition(&e, step->loop);
+    else if (step->kind == BALUN_STEP_LEAVE)
+      leave_loop(&e, step->loop);
     else
       end_loop(&e, step->loop);
   }
   return e.l;
 }
 
-// Registers are free for prefetching when each core gets so few work-groups that they all fit.
-static int spare_registers(balun_kernel *k) {
-  int64_t lanes_on_core = balun_ceil_div(k->groups, k->target->cores) * k->lanes;
-  int64_t each = balun_min(k->target->registers, 65536 / lanes_on_core);
-  return (int)balun_max(0, balun_min(each - 24 - balun_kernel_cycles(k).registers, 128));
+// Leaves each core room for as many work-groups as it will get, if the tasks can do without the
+// registers. Any that are then to spare go to prefetching.
+static void share_out_registers(const balun_assembly *a, balun_kernel *k, int64_t local_bytes) {
+  const balun_target *target = k->target;
+  int64_t needed = 0;
+  BALUN_EACH (step, a->steps)
+    needed = balun_max(needed, step->task.registers + ADDRESS_REGISTERS);
+
+  int64_t rounds = balun_ceil_div(k->groups, target->cores);
+  int64_t most = balun_min(target->resident_lanes / k->lanes, 16);
+  most = balun_min(most, target->local_bytes / (local_bytes + 1024));
+  most = balun_min(most,
+                   target->core_registers / (balun_round_up(balun_max(needed, 40), 8) * k->lanes));
+  k->resident_groups = (int)balun_max(1, balun_min(rounds, most));
+
+  int64_t each =
+      balun_min(target->registers, target->core_registers / (k->resident_groups * k->lanes));
+  balun_kernel_prefetch(k, (int)balun_max(0, balun_min(each - needed - 8, 128)));
 }
 
 balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
@@ -233,7 +260,7 @@ balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
   l.k->name = balun_format(plan->arena, "balun_kernel_%d", number);
   balun_kernel_finish(l.k);
   if (plan->target.lanes_are_threads)
-    balun_kernel_prefetch(l.k, spare_registers(l.k));
+    share_out_registers(&a, l.k, local_bytes);
 
   balun_launch launch = {
       .name = l.k->name,

@@ -4,9 +4,15 @@
 
 #include "schedule/lower.h"
 
-typedef enum { BALUN_STEP_TASK, BALUN_STEP_BEGIN, BALUN_STEP_TEST, BALUN_STEP_END } balun_step_kind;
+typedef enum {
+  BALUN_STEP_TASK,
+  BALUN_STEP_BEGIN,
+  BALUN_STEP_TEST,
+  BALUN_STEP_LEAVE,
+  BALUN_STEP_END
+} balun_step_kind;
 
-// A task, or the beginning, the test or the end of a loop.
+// A task, or a mark in a loop. The tasks between TEST and LEAVE run once, when its condition fails.
 typedef struct balun_step {
   balun_step_kind kind;
   balun_task task;

@@ -12,7 +12,7 @@ enum {
   BARRIER_CYCLES = 70, // with the trip through local memory
   MEMORY_CYCLES = 450, // until a load from the far cache arrives
   LEAF_INSTRUCTIONS = 20000,
-  TYPICAL_REGISTERS = 64,
+
 };
 
 // One stage in one work-group.
@@ -47,6 +47,12 @@ static effort effort_of(const balun_stage *stage, const balun_span *box, double 
   if (stage->has_matrix_product && fills_tiles(box, stage->digits.count))
     return (effort){lanes / 16, 16 * (each / 12 + 6), 1, runs, false};
   return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs, false};
+}
+
+static double registers_for(const balun_stage *stage) {
+  double words = (double)balun_digits_elements(&stage->digits, stage->unrolled) *
+                 (double)balun_dtype_size(stage->node->dtype) / 4;
+  return stage->has_matrix_product ? 128 : fmin(32 + 1.25 * words, 255);
 }
 
 static bool is_leaf(const balun_array *array) {
@@ -122,16 +128,18 @@ typedef struct {
   BALUN_LIST(effort) efforts;
   double group_bytes, device_bytes; // moved by one work-group; of the arrays that they come from
   double local_bytes, local_traffic;
-  double waits; // for device memory, one after the other, in a loop
+  double registers; // for each lane
+  double waits;     // for device memory, one after the other, in a loop
 } totals;
 
 static totals add_up(const balun_footprint *f) {
-  totals t = {0};
+  totals t = {.registers = 48};
   int n_visits = f->visits.count;
   double *live = BALUN_NEW(f->arena, double, n_visits + 1);
   BALUN_EACH (visit, f->visits) {
     BALUN_PUSH(f->arena, t.efforts, effort_of(visit->stage, visit->box, visit->runs));
     t.efforts.items[t.efforts.count - 1].is_inlined = balun_is_better_inlined(visit->region);
+    t.registers = fmax(t.registers, registers_for(visit->stage));
   }
 
   BALUN_EACH (item, f->regions) {
@@ -188,7 +196,8 @@ static double thread_cycles(const balun_footprint *f, const totals *t, int lanes
   elapsed += fmax(memory, (in_flight - 1) * MEMORY_CYCLES);
 
   double by_memory = floor((double)target->local_bytes / (t->local_bytes + 1024));
-  double by_lanes = floor(fmin(target->resident_lanes, 65536.0 / TYPICAL_REGISTERS) / lanes);
+  double by_lanes =
+      floor(fmin(target->resident_lanes, (double)target->core_registers / t->registers) / lanes);
   double resident = fmax(1, fmin(fmin(by_memory, by_lanes), 32));
   double rounds = ceil((double)f->groups / target->cores);
 

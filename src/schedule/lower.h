@@ -41,6 +41,7 @@ typedef struct balun_task {
   balun_visit visit;
   bool is_copy;
   balun_mapping mapping;
+  int instructions, registers; // once the mapping is chosen
 } balun_task;
 
 typedef struct balun_lowering {

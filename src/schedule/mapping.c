@@ -14,7 +14,7 @@ enum { MAX_INSTRUCTIONS = 1600, MAX_COPIES = 128, SEEDS = 2 };
 typedef struct {
   balun_mapping mapping;
   double cycles;
-  int instructions;
+  int instructions, registers;
 } candidate;
 
 typedef struct {
@@ -61,7 +61,8 @@ static double device_cycles(const search *s, balun_cycles group) {
   double rounds = ceil((double)s->f->groups / s->target->cores);
   if (!s->target->lanes_are_threads)
     return rounds * group.busy;
-  double room = fmin(65536.0 / (group.registers + 24), s->target->resident_lanes / 2.0);
+  double room = fmin((double)s->target->core_registers / (group.registers + 24),
+                     s->target->resident_lanes / 2.0);
   double waves = ceil(rounds / fmax(1, floor(room / s->lanes)));
   double busy = rounds * group.busy, elapsed = waves * group.elapsed;
   return fmax(busy, elapsed) + 0.3 * fmin(busy, elapsed);
@@ -75,7 +76,8 @@ static candidate try_mapping(search *s, const balun_mapping *mapping) {
     // Code costs time to compile and to fetch, so unrolling has to earn its length.
     double length = group.instructions / balun_leaning(s->f->plan, BALUN_KNOB_UNROLL);
     double cycles = device_cycles(s, group) * (1 + length / 6000) + 0.5 * length;
-    *slot = balun_duplicate(s->arena->parent, &(candidate){*mapping, cycles, group.instructions},
+    *slot = balun_duplicate(s->arena->parent,
+                            &(candidate){*mapping, cycles, group.instructions, group.registers},
                             sizeof(candidate));
   }
   return *(candidate *)*slot;
@@ -283,6 +285,8 @@ double balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, in
   balun_lowering l = build(&s, &best.mapping);
   for (int i = 0; i < f->regions.count; i++)
     *layouts[i] = *l.layouts[i];
+  task->instructions = best.instructions;
+  task->registers = best.registers;
   balun_arena_release(arena);
   return best.cycles;
 }

@@ -128,7 +128,7 @@ static lifetime *find_lives(const balun_assembly *a) {
       touch(a, lives, step->region, at);
       BALUN_EACH (source, step->sources)
         touch(a, lives, *source, at);
-    } else if (step->kind == BALUN_STEP_TEST) {
+    } else if (step->kind == BALUN_STEP_TEST || step->kind == BALUN_STEP_LEAVE) {
       touch(a, lives, balun_region_number(a->footprint, step->loop->condition), at);
     } else if (step->kind == BALUN_STEP_BEGIN) {
       BALUN_PUSH(a->arena, open_loops, at);

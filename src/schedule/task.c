@@ -6,7 +6,8 @@
 #include "base/numbers.h"
 #include "schedule/lower.h"
 
-enum { MAX_REPEAT = 32 };
+// A C compiler's time grows faster than a function's length, so long tasks get their own.
+enum { MAX_REPEAT = 32, LONGEST_INLINE_TASK = 50 };
 
 typedef struct {
   balun_lowering *l;
@@ -92,6 +93,7 @@ static void open_for_vectors(nest *n) {
   balun_kernel *k = n->l->k;
   const balun_mapping *m = &n->task->mapping;
   k->fence = balun_open(k, 1);
+  k->fence->is_apart = n->task->instructions > LONGEST_INLINE_TASK;
   n->l->sharer = m->sharers > 1 ? k->lane : NULL;
   if (!m->fast)
     n->guard = balun_index_equal(k->lane, balun_index_constant(k->pool, 0));

@@ -18,6 +18,8 @@ typedef int index;
 
 #define INLINE static __device__ __forceinline__
 #define POINTER(T) T *
+#define argument(n) p##n
+#define size(n) s##n
 #define splat(T, x) ((T)(x))
 
 // ---- Indices

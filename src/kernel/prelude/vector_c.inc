@@ -31,6 +31,11 @@ VECTOR(f64, double, long long, unsigned long long)
 typedef long index;
 
 #define POINTER(T) T##_t *
+#define argument(n) ((char *)arguments[n])
+#define size(n) ((index)sizes[n])
+#define APART(name, ...) \
+  static __attribute__((noinline)) void name(void *const *arguments, const int *sizes, char *local, __VA_ARGS__)
+#define call(name, ...) name(arguments, sizes, local, __VA_ARGS__)
 #define splat(T, x) ((T##_t)(x) - (T){0})
 #define each_lane(T, element) ({ T each_; for (int l = 0; l < LANES; l++) each_[l] = element; each_; })
 #define paste_(a, b, c, d) a##b##c##d

@@ -2,7 +2,14 @@
 // until they are not, with products between the halves; large ones take a step for each column.
 #include "schedule/expand/matrix.h"
 
-enum { CHOLESKY_IN_LANE = 8, SOLVE_IN_LANE = 16, LARGEST_HALVED = 32 };
+enum { CHOLESKY_IN_LANE = 8, SOLVE_IN_LANE = 12, LARGEST_HALVED = 32 };
+
+// With few matrices, a GPU is better off with more stages than with long ones in few threads.
+static int64_t largest_in_lane(const balun_plan *plan, value x, int64_t largest) {
+  int64_t matrices = balun_node_elements(x) / (rows_of(x) * last_extent(x));
+  bool few = plan->target.lanes_are_threads && matrices < 32 * (int64_t)plan->target.cores;
+  return few && balun_dtype_size(x->dtype) > 4 ? largest / 2 + 1 : largest;
+}
 
 static value block_of(balun_graph *g, value x, int64_t top, int64_t left, int64_t rows,
                       int64_t columns) {
@@ -97,7 +104,7 @@ static value cholesky_by_columns(balun_graph *g, value x) {
 value balun_expand_cholesky(balun_plan *plan, value x) {
   balun_graph *g = plan->g;
   int64_t n = rows_of(x);
-  if (n <= CHOLESKY_IN_LANE)
+  if (n <= largest_in_lane(plan, x, CHOLESKY_IN_LANE))
     return NULL;
   value l = n <= LARGEST_HALVED ? cholesky_by_halves(plan, x->in[0]) : cholesky_by_columns(g, x);
 
