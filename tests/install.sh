@@ -44,7 +44,7 @@ tar -xf dist/*.tar.gz -C repository --strip-components=1
 git -C repository init --quiet
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@localhost commit --quiet --message=Sources
-quietly venv/bin/pip install --no-compile "balun[jax] @ git+file://$work/repository"
+quietly venv/bin/pip install --no-compile "git+file://$work/repository"
 run_readme_example
 
 venv/bin/python - <<'PYTHON'
