@@ -118,8 +118,11 @@ static const balun_node *fold_select(balun_graph *g, const balun_node *n) {
 // JAX spells a conjugate as complex(real(x), -imag(x)).
 static const balun_node *fold_complex_parts(balun_graph *g, const balun_node *n) {
   const balun_node *x = n->in[0];
-  if ((n->op == BALUN_OP_REAL || n->op == BALUN_OP_IMAG) && x->op == BALUN_OP_COMPLEX)
+  bool takes_part = n->op == BALUN_OP_REAL || n->op == BALUN_OP_IMAG;
+  if (takes_part && x->op == BALUN_OP_COMPLEX)
     return x->in[n->op == BALUN_OP_IMAG];
+  if (takes_part && is_plain_view(x) && x->in[0]->op == BALUN_OP_COMPLEX)
+    return balun_node_view(g, x->in[0]->in[n->op == BALUN_OP_IMAG], &x->shape, x->map);
   if ((n->op == BALUN_OP_CONJ || n->op == BALUN_OP_NEG) && x->op == n->op)
     return x->in[0];
   if (n->op != BALUN_OP_COMPLEX || x->op != BALUN_OP_REAL)
@@ -129,6 +132,51 @@ static const balun_node *fold_complex_parts(balun_graph *g, const balun_node *n)
   if (y->op != BALUN_OP_IMAG || y->in[0] != x->in[0])
     return NULL;
   return negated ? balun_node_unary(g, BALUN_OP_CONJ, x->in[0]) : x->in[0];
+}
+
+// The real node that x is a widened view of, or i times that if `imaginary`; else NULL.
+static const balun_node *only_part(balun_graph *g, const balun_node *x, bool imaginary) {
+  balun_element value;
+  if (balun_node_is_fill(x, &value)) {
+    balun_element part = {.re = imaginary ? value.im : value.re};
+    bool is_pure = imaginary ? value.re == 0 && value.im != 0 : value.im == 0;
+    return is_pure ? balun_node_fill(g, balun_dtype_real(x->dtype), &x->shape, part) : NULL;
+  }
+  if (is_plain_view(x)) {
+    const balun_node *part = only_part(g, x->in[0], imaginary);
+    return part ? balun_node_view(g, part, &x->shape, x->map) : NULL;
+  }
+  if (imaginary)
+    return x->op == BALUN_OP_COMPLEX && is_filled_with(x->in[0], 0) ? x->in[1] : NULL;
+  if (x->op != BALUN_OP_CONVERT || balun_dtype_is(x->in[0]->dtype, BALUN_COMPLEXES))
+    return NULL;
+  return balun_node_convert(g, x->in[0], balun_dtype_real(x->dtype));
+}
+
+// An imaginary number times or over a real one is imaginary, so exp(2j * pi * f * t) needs no
+// exponential. A NaN still shows in the imaginary part.
+static const balun_node *keep_imaginary(balun_graph *g, const balun_node *n) {
+  if ((n->op != BALUN_OP_MUL && n->op != BALUN_OP_DIV) ||
+      !balun_dtype_is(n->dtype, BALUN_COMPLEXES))
+    return NULL;
+  for (int side = 0; side < (n->op == BALUN_OP_MUL ? 2 : 1); side++) {
+    const balun_node *a = only_part(g, n->in[side], true);
+    const balun_node *b = a ? only_part(g, n->in[!side], false) : NULL;
+    if (b)
+      return balun_node_binary(g, BALUN_OP_COMPLEX,
+                               balun_node_fill(g, b->dtype, &b->shape, (balun_element){0}),
+                               balun_node_binary(g, n->op, a, b));
+  }
+  return NULL;
+}
+
+// |z| * |z| needs no square root.
+static const balun_node *square_magnitude(balun_graph *g, const balun_node *n) {
+  if (n->op != BALUN_OP_MUL || n->in[0] != n->in[1] || n->in[0]->op != BALUN_OP_HYPOT)
+    return NULL;
+  const balun_node *re = n->in[0]->in[0], *im = n->in[0]->in[1];
+  return balun_node_binary(g, BALUN_OP_ADD, balun_node_binary(g, BALUN_OP_MUL, re, re),
+                           balun_node_binary(g, BALUN_OP_MUL, im, im));
 }
 
 // A complex quotient is good to a few ULP in any case, so it may as well be a product.
@@ -149,9 +197,9 @@ static const balun_node *multiply_by_reciprocal(balun_graph *g, const balun_node
 }
 
 static rule *const rules[] = {
-    fold_empty,        fold_complex_parts, drop_neutral_operand,
-    fold_indices,      fold_select,        balun_drop_idle_axes,
-    move_below_repeat, fold_constants,     multiply_by_reciprocal,
+    fold_empty,     fold_complex_parts,   drop_neutral_operand,   fold_indices,
+    fold_select,    balun_drop_idle_axes, move_below_repeat,      fold_constants,
+    keep_imaginary, square_magnitude,     multiply_by_reciprocal,
 };
 
 static const balun_node *build(balun_graph *g, balun_op op, balun_dtype dtype,

@@ -39,7 +39,7 @@ static balun_instr *negate(balun_kernel *k, balun_instr *a) {
   return is_op(a, BALUN_OP_NEG) ? a->in[0] : make(k, BALUN_OP_NEG, a->dtype, &a);
 }
 
-static balun_instr *fma_of(balun_kernel *k, balun_instr *a, balun_instr *b, balun_instr *c) {
+balun_instr *balun_fma(balun_kernel *k, balun_instr *a, balun_instr *b, balun_instr *c) {
   return balun_intern_value(
       k, &(balun_instr){BALUN_FMA, .dtype = a->dtype, .n_in = 3, .in = {a, b, c}});
 }
@@ -47,9 +47,9 @@ static balun_instr *fma_of(balun_kernel *k, balun_instr *a, balun_instr *b, balu
 // product + addend, if the first is a product or its negative.
 static balun_instr *fuse(balun_kernel *k, balun_instr *product, balun_instr *addend) {
   if (is_op(product, BALUN_OP_MUL))
-    return fma_of(k, product->in[0], product->in[1], addend);
+    return balun_fma(k, product->in[0], product->in[1], addend);
   if (is_op(product, BALUN_OP_NEG) && is_op(product->in[0], BALUN_OP_MUL))
-    return fma_of(k, negate(k, product->in[0]->in[0]), product->in[0]->in[1], addend);
+    return balun_fma(k, negate(k, product->in[0]->in[0]), product->in[0]->in[1], addend);
   return NULL;
 }
 
@@ -149,6 +149,11 @@ balun_instr *balun_compute(balun_kernel *k, balun_op op, balun_instr *a, balun_i
     if (!is_float(a))
       return divide_integers(k, op, a, b);
     break;
+  case BALUN_OP_SIN:
+  case BALUN_OP_COS:
+    if (a->dtype == BALUN_F32 && a->kind != BALUN_LITERAL && k->target->has_fma)
+      return balun_sine(k, op, a);
+    break;
   case BALUN_OP_SHL:
   case BALUN_OP_SAR:
   case BALUN_OP_SHR:
@@ -175,10 +180,22 @@ balun_instr *balun_compute_loosely(balun_kernel *k, balun_op op, balun_instr *a,
   return balun_intern_value(k, &loose);
 }
 
+static bool is_widened(const balun_instr *x) {
+  return is_op(x, BALUN_OP_CONVERT) && x->in[0]->dtype != x->dtype &&
+         balun_dtype_computed(x->in[0]->dtype) == x->dtype;
+}
+
 balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if_true,
                         balun_instr *if_false) {
   if (if_true == if_false || condition->kind == BALUN_LITERAL)
     return is_number(condition, 0) ? if_false : if_true;
+
+  // Padding with zeros need not widen what it only moves.
+  if (is_widened(if_true) && is_number(if_false, 0)) {
+    balun_instr *zero = balun_literal(k, if_true->in[0]->dtype, if_false->literal);
+    return balun_cast(k, BALUN_OP_CONVERT, balun_pick(k, condition, if_true->in[0], zero),
+                      if_true->dtype);
+  }
   return make(k, BALUN_OP_SELECT, if_true->dtype, (balun_instr *[]){condition, if_true, if_false});
 }
 
@@ -209,5 +226,5 @@ balun_instr *balun_accumulate(balun_kernel *k, balun_instr *total, balun_instr *
   if (!is_op(is_op(rest, BALUN_OP_NEG) ? rest->in[0] : rest, BALUN_OP_MUL))
     return add(k, total, term);
   total = add(k, total, negated ? negate(k, rest) : rest);
-  return fma_of(k, negated ? negate(k, sum->in[0]) : sum->in[0], sum->in[1], total);
+  return balun_fma(k, negated ? negate(k, sum->in[0]) : sum->in[0], sum->in[1], total);
 }

@@ -143,7 +143,7 @@ bool balun_may_overrun(const balun_buffer *buffer, const balun_index *index, int
 
 balun_instr *balun_load(balun_kernel *k, const balun_buffer *buffer, const balun_index *index) {
   balun_instr load = {BALUN_LOAD, .dtype = buffer->dtype, .buffer = buffer, .index = index};
-  load.block = buffer->is_stable ? k->root : enclosing(k, k->fence->depth);
+  load.block = buffer->is_written ? enclosing(k, k->fence->depth) : k->root;
   load.checked = balun_may_overrun(buffer, index, 1);
   return balun_intern_value(k, &load);
 }

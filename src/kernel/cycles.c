@@ -101,6 +101,9 @@ static void add_instr(const balun_kernel *k, const balun_instr *x, step_cost *co
     if (threads && x->kind == BALUN_LOAD)
       cost->waits = fmax(cost->waits, x->buffer->argument < 0 ? 30 : 250);
     break;
+  case BALUN_RARELY:
+    cost->slots += 2;
+    break;
   case BALUN_EXCHANGE:
     cost->slots += 2;
     cost->memory_passes += threads;

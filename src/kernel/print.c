@@ -247,6 +247,8 @@ static const char *value(printer *p, const balun_instr *x) {
     return spell(p, x, computation(p, x));
   case BALUN_FMA:
     return spell(p, x, "fma_f(#, 0, 1, 2)");
+  case BALUN_RARELY:
+    return spell(p, x, WORDS(p, "rarely(#, %s, 0, 1, 2)", balun_ops[x->op].name));
   case BALUN_POSITION:
     return WORDS(p, "position(%s, %s)", type, lanes(p, x->index));
   case BALUN_LOAD:

@@ -10,11 +10,12 @@
 static const struct {
   const char *name;
   int lanes, registers;
+  bool has_fma;
 } processors[] = {
-    {"x86-64-v4", 16, 32},
-    {"x86-64-v3", 8, 16},
-    {"x86-64-v2", 4, 16},
-    {"armv8-a", 4, 32},
+    {"x86-64-v4", 16, 32, true},
+    {"x86-64-v3", 8, 16, true},
+    {"x86-64-v2", 4, 16, false},
+    {"armv8-a", 4, 32, true},
 };
 
 // In rising order.
@@ -38,6 +39,7 @@ static bool describe_processor(const char *name, balun_target *out) {
     out->cores = 4;
     out->subgroup_lanes = out->max_group_lanes = out->resident_lanes = processors[i].lanes;
     out->registers = processors[i].registers;
+    out->has_fma = processors[i].has_fma;
     out->local_bytes = 512 << 10;
     out->near_cache_bytes = 32 << 10;
     out->far_cache_bytes = 24 << 20;
@@ -60,7 +62,7 @@ static bool describe_gpu(const char *name, balun_target *out) {
   while (gpus[i].version > version)
     i--;
   out->dialect = BALUN_DIALECT_CUDA;
-  out->lanes_are_threads = true;
+  out->lanes_are_threads = out->has_fma = true;
   out->has_matrix_units = version >= 80;
   out->overlaps_launches = version >= 90;
   out->cores = gpus[i].cores;

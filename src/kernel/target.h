@@ -10,7 +10,8 @@ typedef enum balun_dialect { BALUN_DIALECT_VECTOR_C, BALUN_DIALECT_CUDA } balun_
 typedef struct balun_target {
   char name[32]; // "x86-64-v4", "sm_90"
   balun_dialect dialect;
-  bool lanes_are_threads;   // else a work-group is one thread, and its lanes are one SIMD vector
+  bool lanes_are_threads; // else a work-group is one thread, and its lanes are one SIMD vector
+  bool has_fma;
   bool has_matrix_units;    // that multiply tiles of 16-bit floats
   bool overlaps_launches;   // a kernel may start early, and waits for the one before it by itself
   int cores;                // threads of a CPU, multiprocessors of a GPU

@@ -45,7 +45,7 @@ static effort effort_of(const balun_stage *stage, const balun_span *box, double 
   }
   double each = (work / elements + balun_load_cost(stage->node->dtype)) * copies;
   if (stage->has_matrix_product && fills_tiles(box, stage->digits.count))
-    return (effort){lanes / 16, 16 * (each / 12 + 6), 1, runs, false};
+    return (effort){lanes / 16, 16 * (0.14 * (double)stage->longest_sum + 8), 1, runs, false};
   return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs, false};
 }
 

@@ -119,7 +119,7 @@ static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) 
     balun_region *source = demand(f, read->array, box);
     source->loads += dry ? 0 : read->loads * share * visit.runs;
     source->first = f->visits.count;
-    source->is_read_in_loop |= stage->loop != 0;
+    source->is_read_in_loop |= stage->loop != 0 && read->array->kind != BALUN_ARRAY_CONSTANT;
   }
   if (!dry)
     BALUN_PUSH(f->arena, f->visits, visit);

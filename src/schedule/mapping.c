@@ -220,9 +220,13 @@ static void offer_tiles(search *s, const balun_mapping *plain) {
         continue;
       m.rows = 1U << row;
       m.columns = 1U << column;
-      m.unroll[row] = BALUN_TILE_ROWS;
-      m.unroll[column] = BALUN_TILE_COLUMNS;
-      offer_seed(s, &m);
+      for (int size = 1; size <= 4; size *= 2) {
+        m.unroll[row] = (int)balun_min(size, box[row].extent / BALUN_TILE_ROWS) * BALUN_TILE_ROWS;
+        m.unroll[column] =
+            (int)balun_min(2 * (int64_t)size, box[column].extent / BALUN_TILE_COLUMNS) *
+            BALUN_TILE_COLUMNS;
+        offer_seed(s, &m);
+      }
     }
 }
 

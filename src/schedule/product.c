@@ -19,6 +19,10 @@ int balun_matrix_axis(const balun_node *x) {
   return best;
 }
 
+int64_t balun_terms_in_step(int64_t extent) {
+  return extent % (2 * (int64_t)BALUN_TILE_TERMS) ? BALUN_TILE_TERMS : 2 * BALUN_TILE_TERMS;
+}
+
 bool balun_is_matrix_product(const balun_node *x) {
   if (x->op != BALUN_OP_REDUCE || x->attr.variant != BALUN_OP_ADD || x->in[0]->op != BALUN_OP_MUL)
     return false;
@@ -69,9 +73,7 @@ bool balun_fit_product(const balun_node *x, const balun_index *const *at,
   bool swapped = balun_axes_that_matter(product->in[0]) >> p.column_axis & 1;
   p.rows = product->in[swapped];
   p.columns = product->in[!swapped];
-  p.terms = product->shape.dims[p.term_axis] % (2 * (int64_t)BALUN_TILE_TERMS)
-                ? BALUN_TILE_TERMS
-                : 2 * BALUN_TILE_TERMS;
+  p.terms = balun_terms_in_step(product->shape.dims[p.term_axis]);
   if (balun_axes_that_matter(p.rows) >> p.column_axis & 1 ||
       balun_axes_that_matter(p.columns) >> p.row_axis & 1)
     return false;

@@ -17,6 +17,9 @@ bool balun_is_matrix_product(const balun_node *x);
 // The axis of its terms that goes into tiles.
 int balun_matrix_axis(const balun_node *x);
 
+// How many of that axis's terms one step takes.
+int64_t balun_terms_in_step(int64_t extent);
+
 // Where the element that is being built lies in its tile. The indices are the lane's part alone.
 typedef struct balun_fragment {
   const balun_index *row, *column, *supplied_column;

@@ -65,6 +65,9 @@ static bool passes_through(const balun_plan *plan, const balun_node *x) {
   // A vector converts an operand of 16 bits anew for each use, and is better off with it stored.
   if (x->op == BALUN_OP_CONVERT)
     return balun_only_widens(x) && (plan->target.lanes_are_threads || x->dtype != BALUN_F32);
+  balun_element zero;
+  if (x->op == BALUN_OP_COMPLEX)
+    return balun_node_is_fill(x->in[0], &zero);
   return x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_CONJ ||
          x->op == BALUN_OP_NEG || x->op == BALUN_OP_REAL || x->op == BALUN_OP_IMAG ||
          (x->op == BALUN_OP_VIEW && x->n_in == 1);

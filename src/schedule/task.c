@@ -64,7 +64,10 @@ static void open_for_threads(nest *n) {
   k->current = k->fence = balun_loop_block(k, k->current, balun_index_div(k->lane, together), limit,
                                            k->lanes / together);
 
+  // Inside a loop, what depends on the lane alone should not be worked out at every step.
   const balun_index *counter = k->current->counter;
+  if (n->task->visit.stage->loop && balun_block_steps(k->current) == 1)
+    counter = balun_index_min(k->current->start, balun_index_shift(limit, -1));
   n->l->sharer = m->sharers > 1 ? balun_index_mod(counter, m->sharers) : NULL;
   for (int round = 0; round < m->repeat; round++) {
     const balun_index *number = balun_index_shift(balun_index_div(counter, m->sharers),

@@ -57,6 +57,10 @@ template <class To, class From> INLINE To reinterpret(From x) {
 #define min_f(T, a, b) lesser(a, b)
 #define max_f(T, a, b) greater(a, b)
 
+#define rarely(T, name, c, a, usual) (__builtin_expect(c, 0) ? rare_##name(a) : (usual))
+static __device__ __noinline__ f32 rare_sin(f32 a) { return sin(a); }
+static __device__ __noinline__ f32 rare_cos(f32 a) { return cos(a); }
+
 // These have no slow path to branch to, so the compiler can overlap them.
 INLINE f32 div_loosely(f32 a, f32 b) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

@@ -150,6 +150,9 @@ typedef long index;
 #define math2_f(T, name, a, b) each_lane(T, libm(T, name)((a)[l], (b)[l]))
 #endif
 
+#define rarely(T, name, c, a, usual) \
+  (__builtin_expect(any(c), 0) ? select(T, c, math_f(T, name, a), usual) : (usual))
+
 #if defined __F16C__ && LANES >= 8
 #define from_f16(a) x86(f32, "vcvtph2ps", a)
 #define to_f16(a) x86(f16, "vcvtps2ph $0,", a)
@@ -251,7 +254,11 @@ typedef long index;
 
 #else
 
+#ifdef __AVX2__
+#define any(c) ({ int bits_; __asm__("vmovmskps %1, %0" : "=r"(bits_) : "x"(c)); bits_; })
+#else
 #define any(c) ({ b32 c_ = (c); int any_ = 0; for (int l = 0; l < LANES; l++) any_ |= c_[l]; any_; })
+#endif
 #define gather_if gather_by_lane
 #define load_vector_if(T, array, at, enabled)                                          \
   ({                                                                                   \

@@ -1,33 +1,45 @@
 // Constant factors of 16 bits, laid out now as their product will want them: widened for vectors,
-// and with the summed axis innermost for matrix units.
+// and for matrix units in the blocks that a subgroup loads at once.
 #include "schedule/product.h"
 #include "graph/interpret_values.h"
 #include "schedule/expand/expand.h"
+
+// The summed axes go outermost, but for runs of `run` terms along one of them, which go innermost.
+static balun_digits packing_order(value x, value factor, int run_axis, int64_t run) {
+  balun_digits order = {0};
+  for (int i = 0; i < factor->shape.rank; i++) {
+    int k = (i + x->shape.rank) % factor->shape.rank;
+    int64_t stride = k == run_axis ? run : 1;
+    if (balun_axes_that_matter(factor) >> k & 1)
+      order.digits[order.count++] =
+          (struct balun_digit){k, stride, factor->shape.dims[k] / stride, 0};
+  }
+  if (run > 1 && balun_axes_that_matter(factor) >> run_axis & 1)
+    order.digits[order.count++] = (struct balun_digit){run_axis, 1, run, 0};
+  return order;
+}
 
 static value repacked(const balun_plan *plan, value x, value factor) {
   balun_graph *g = plan->g;
   value narrow = balun_narrow_factor(factor);
   bool for_matrices = plan->target.has_matrix_units && balun_is_matrix_product(x);
-  if (!narrow || narrow->op != BALUN_OP_CONSTANT ||
+  if (!narrow || !balun_known_element(narrow, (int64_t[BALUN_MAX_RANK]){0}, &(balun_element){0}) ||
       (plan->target.lanes_are_threads && !for_matrices))
     return factor;
 
-  int order[BALUN_MAX_RANK], count = 0, rank = factor->shape.rank;
-  int innermost = for_matrices ? balun_matrix_axis(x) : -1;
-  uint64_t busy = balun_axes_that_matter(factor);
-  for (int i = 0; i < rank; i++) {
-    int k = for_matrices ? i : (i + x->shape.rank) % rank;
-    if (busy >> k & 1 && k != innermost)
-      order[count++] = k;
-  }
-  if (for_matrices && busy >> innermost & 1)
-    order[count++] = innermost;
-
-  balun_shape shape = {.rank = count};
-  const balun_index *map[BALUN_MAX_RANK];
-  for (int i = 0; i < count; i++) {
-    shape.dims[i] = factor->shape.dims[order[i]];
-    map[i] = balun_index_variable(&g->pool, order[i], shape.dims[i]);
+  int axis = balun_matrix_axis(x);
+  int64_t terms = factor->shape.dims[axis], run = balun_terms_in_step(terms);
+  balun_digits order = packing_order(x, factor, axis,
+                                     !for_matrices ? 1
+                                     : terms % run ? terms
+                                                   : run);
+  balun_shape shape = {.rank = order.count};
+  const balun_index *at[BALUN_MAX_RANK], *map[BALUN_MAX_RANK];
+  balun_axis_variables(g, &factor->shape, at);
+  for (int d = 0; d < order.count; d++) {
+    shape.dims[d] = order.digits[d].extent;
+    map[d] = balun_index_mod(balun_index_div(at[order.digits[d].axis], order.digits[d].stride),
+                             shape.dims[d]);
   }
   if (balun_shape_elements(&shape) > balun_node_elements(narrow))
     return factor;
@@ -35,15 +47,16 @@ static value repacked(const balun_plan *plan, value x, value factor) {
   balun_dtype dtype = for_matrices ? narrow->dtype : factor->dtype;
   void *data =
       balun_allocate(&g->arena, (size_t)balun_shape_elements(&shape), balun_dtype_size(dtype));
-  int64_t packed[BALUN_MAX_RANK] = {0}, position[BALUN_MAX_RANK] = {0}, at = 0;
+  int64_t packed[BALUN_MAX_RANK] = {0}, count = 0;
   do {
+    int64_t position[BALUN_MAX_RANK] = {0};
+    for (int d = 0; d < order.count; d++)
+      position[order.digits[d].axis] += packed[d] * order.digits[d].stride;
     balun_element element;
-    for (int i = 0; i < count; i++)
-      position[order[i]] = packed[i];
     if (!balun_known_element(factor, position, &element))
       return factor;
-    balun_element_store(dtype, data, at++, element);
-  } while (balun_next_position(&shape, 0, count, packed));
+    balun_element_store(dtype, data, count++, element);
+  } while (balun_next_position(&shape, 0, shape.rank, packed));
 
   value constant =
       balun_node_convert(g, balun_node_constant(g, dtype, &shape, data), factor->dtype);
