@@ -1,0 +1,100 @@
+"""The shapes of plans: what fuses into how many kernels. Nothing here is timed."""
+
+import importlib.util
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import balun
+from test_kinds_common import BF16, C64, F16, F32, assert_within, eps, name, run, wide
+
+WORKLOADS = Path(__file__).parents[2] / "bench" / "workloads.py"
+H100 = "cuda:sm_90"
+
+receivers = pytest.mark.parametrize(("antennas", "prbs"), [(4, 273), (2, 273), (8, 273), (4, 106)])
+
+
+@pytest.fixture(params=["cpu", H100])
+def target(request):
+    if request.param == H100:
+        request.getfixturevalue("nvrtc")
+    return request.param
+
+
+def pusch(antennas, prbs):
+    """The benchmark's receiver and its input, from a private copy of the module."""
+    spec = importlib.util.spec_from_file_location("workloads", WORKLOADS)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+
+    module.N_PRB, module.N_SC = prbs, 12 * prbs
+    module.GOLD_X1, module.GOLD_MASK = module.gold_tables(module.N_SC)
+    return module.pusch_inner(antennas, 1, module.threshold_filter)
+
+
+def kernels(target, fn, dtype, *shapes):
+    examples = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    return balun.compile(fn, *examples, device=target).kernels
+
+
+def assert_at_most(count, plan):
+    assert 0 < len(plan) <= count, "\n".join(kernel.explanation for kernel in plan)
+
+
+@receivers
+def test_receiver_is_at_most_four_kernels(nvrtc, antennas, prbs):
+    receive, args = pusch(antennas, prbs)
+    assert_at_most(4, balun.compile(receive, *args, device=H100).kernels)
+
+
+@receivers
+def test_receiver_is_right(device, antennas, prbs):
+    receive, args = pusch(antennas, prbs)
+    want = wide(jax.jit(receive)(*args))
+
+    # Soft bits are float16, and differences of terms as large as the largest of their symbol.
+    bound = 2 * eps(F16) * np.abs(want).max((-2, -1), keepdims=True)
+    assert_within(run(device, receive, *args), want, bound)
+
+
+def chain(x):
+    return jnp.where(x > 0, jnp.tanh(2 * x + 1), jnp.exp(x) - x[:, :1]).astype(F16)
+
+
+def windowed_power(x):
+    spectrum = jnp.fft.fft(x * np.hanning(x.shape[-1]).astype(F32))
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def one_pole(x):
+    return lax.scan(lambda y, x: (0.9 * y + x, y), jnp.zeros_like(x[0]), 2 * x)[1]
+
+
+@pytest.mark.parametrize(
+    ("fn", "dtype", "shape"),
+    [
+        (chain, F32, (1000, 1001)),
+        (windowed_power, C64, (512, 1024)),
+        (windowed_power, F32, (300, 1200)),
+        (jax.nn.softmax, F32, (512, 1000)),
+        (one_pole, F32, (1000, 256)),
+    ],
+    ids=name,
+)
+def test_is_one_kernel(target, fn, dtype, shape):
+    assert_at_most(1, kernels(target, fn, dtype, shape))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n", "tiled"),
+    [(F16, 512, 256, 512, True), (BF16, 257, 100, 75, True), (F32, 512, 256, 512, False)],
+    ids=name,
+)
+def test_only_half_precision_products_use_tensor_cores(nvrtc, dtype, m, k, n, tiled):
+    plan = kernels(H100, jnp.matmul, dtype, (m, k), (k, n))
+    lines = [line for kernel in plan for line in kernel.source.splitlines()]
+    assert any("multiply_tiles(" in line and "#define" not in line for line in lines) == tiled
