@@ -35,12 +35,23 @@ typedef struct balun_launch {
   double estimated_us;
 } balun_launch;
 
+// Launches `first` to `end` - 1 run `steps` times over. Repeats nest or are apart, and an outer one
+// is listed before those inside it. After the graph's sizes, a kernel gets one more for each repeat
+// around it, the outermost first: the number of the step, from 0.
+typedef struct balun_repeat {
+  int first, end, steps;
+} balun_repeat;
+
+enum { BALUN_MAX_REPEAT_DEPTH = 3, BALUN_MAX_REPEATED_LAUNCHES = 1 << 15 }; // the latter in all
+
 // Launches run in order. Constants and scratch memory are aligned to 256 bytes.
 typedef struct balun_program {
   int n_launches;
   const balun_launch *launches;
   const void *constants;
   int64_t constant_bytes, scratch_bytes;
+  int n_repeats;
+  const balun_repeat *repeats;
 } balun_program;
 
 // Ways to lean on the planner's estimates, which the tuner tries. Each is a signed number of
