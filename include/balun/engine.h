@@ -49,6 +49,16 @@ typedef struct balun_kernel_info {
   double estimated_us;
 } balun_kernel_info;
 
+// All zero unless the engine was tuned.
+typedef struct balun_tuning {
+  bool tuned;
+  double default_us, tuned_us; // on the device; equal if no plan beat the default one
+  const char *strategy;        // the winner, as in "lanes +1, radix -1" or "default"
+  int n_plans;                 // that were timed, the default among them
+  int n_rejected;              // that did not compile, did not run or gave other outputs
+  double budget_seconds;
+} balun_tuning;
+
 typedef struct balun_engine_info {
   balun_device *device;
   int n_inputs, n_outputs, n_sizes, n_kernels;
@@ -58,6 +68,7 @@ typedef struct balun_engine_info {
   size_t scratch_bytes, constant_bytes;
   const char *note; // never NULL
   bool compiled;    // in this process, rather than taken from the cache or a file
+  balun_tuning tuning;
 } balun_engine_info;
 
 // Valid as long as the engine.
@@ -124,5 +135,41 @@ BALUN_API balun_status balun_context_benchmark(balun_context *context, double se
 // medians. Outputs are as after one run when it returns.
 BALUN_API balun_status balun_context_benchmark_kernels(balun_context *context, double seconds,
                                                        double *kernel_us, balun_error *err);
+
+// ---- Tuning
+
+#define BALUN_TUNE_SECONDS 60
+
+// An input in host memory, of its port's type. Its shape also gives the run-time sizes.
+typedef struct balun_example {
+  const void *data; // NULL to have it made up
+  balun_shape shape;
+} balun_example;
+
+typedef struct balun_tune_progress {
+  double seconds; // spent so far
+  int n_plans;
+  double speedup;      // of the best plan over the default, not yet confirmed
+  const char *summary; // all this as one short line, valid during the call
+} balun_tune_progress;
+
+// Zero, like a NULL pointer to it, gives the defaults.
+typedef struct balun_tune_options {
+  double seconds;                // after which no new plan is started; 0 for BALUN_TUNE_SECONDS
+  const balun_example *examples; // one for each input, or NULL to have all made up
+  // Called on the caller's thread, between steps. False ends the call with BALUN_CANCELLED.
+  bool (*progress)(const balun_tune_progress *progress, void *user);
+  void *user;
+} balun_tune_options;
+
+// Like balun_compile, but times several plans and gives the fastest. That one stays in the cache,
+// where balun_compile finds it, as does balun_tune unless it is given more time than before.
+BALUN_API balun_status balun_tune(const balun_graph *graph, balun_device *device,
+                                  const balun_tune_options *options, balun_engine **out,
+                                  balun_error *err);
+// The same for an engine's graph and device. The result is a new engine with the same note.
+BALUN_API balun_status balun_engine_tune(const balun_engine *engine,
+                                         const balun_tune_options *options, balun_engine **out,
+                                         balun_error *err);
 
 #endif

@@ -15,7 +15,8 @@ typedef enum balun_status {
   BALUN_UNAVAILABLE, // a device, driver or compiler is missing
   BALUN_NO_MEMORY,
   BALUN_IO,
-  BALUN_FAILED, // a device or its compiler reported a fault
+  BALUN_FAILED,    // a device or its compiler reported a fault
+  BALUN_CANCELLED, // by the caller's progress function
 } balun_status;
 
 // Filled in by a call that fails, and untouched otherwise. Every `err` argument may be NULL.

@@ -20,7 +20,7 @@ static int ascending(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-static double sort_for_median(double *samples, int count) {
+double balun_sort_for_median(double *samples, int count) {
   qsort(samples, (size_t)count, sizeof *samples, ascending);
   return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
 }
@@ -46,7 +46,7 @@ static balun_status time_on_device(balun_context *context, int first, int end, d
   trial.n_samples = clamp(budget_us / (once_us * trial.repeats), FEWEST_SAMPLES, MOST_BATCHES);
   BALUN_TRY(context->backend->time(context->queue, &trial, err));
 
-  *median_us = sort_for_median(samples_us, trial.n_samples);
+  *median_us = balun_sort_for_median(samples_us, trial.n_samples);
   return BALUN_OK;
 }
 
@@ -61,7 +61,7 @@ static balun_status time_calls(balun_context *context, double budget_us, double 
   }
 
   timing->runs = n;
-  timing->call_us = sort_for_median(samples_us, n);
+  timing->call_us = balun_sort_for_median(samples_us, n);
   timing->call_min_us = samples_us[0];
   timing->call_p99_us = samples_us[balun_ceil_div(99 * (int64_t)n, 100) - 1];
   return BALUN_OK;

@@ -1,8 +1,8 @@
 // Compiled engines, kept in a folder of the user's between processes.
 //
 // An entry is an engine's image, named by a hash of all that went into it. Entries appear by
-// renaming and are never changed, so processes need no lock. Nothing here fails: whatever goes
-// wrong, the engine is simply compiled again.
+// renaming and are only replaced whole, so processes need no lock. Nothing here fails: whatever
+// goes wrong, the engine is simply compiled again.
 #ifndef BALUN_ENGINE_CACHE_H
 #define BALUN_ENGINE_CACHE_H
 

@@ -3,43 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/threads.h"
 #include "engine/cache.h"
-#include "engine/engine.h"
+#include "engine/candidate.h"
 #include "graph/serialize.h"
-
-// The scheduler recurses along chains of nodes, and our caller's stack may be small.
-enum { COMPILER_STACK_BYTES = 64 << 20 };
-
-typedef struct compilation {
-  balun_bytes graph;
-  balun_device *device;
-  balun_engine **out;
-  balun_error *err;
-  balun_status status;
-} compilation;
-
-static void *schedule_and_build(void *user) {
-  compilation *c = user;
-  balun_graph *g = NULL;
-  balun_program program = {0};
-
-  c->status = balun_graph_deserialize(c->graph.data, c->graph.size_bytes, &g, c->err);
-  if (c->status != BALUN_OK)
-    return NULL;
-
-  c->status = balun_schedule(g, &c->device->target, &(balun_strategy){0}, &program, c->err);
-  if (c->status == BALUN_OK)
-    c->status = balun_engine_build(c->graph, &program, c->device, c->out, c->err);
-  balun_graph_destroy(g);
-  return NULL;
-}
 
 static balun_status compile_afresh(balun_bytes graph, balun_device *device, balun_engine **out,
                                    balun_error *err) {
-  compilation c = {graph, device, out, err, BALUN_OK};
-  BALUN_TRY(balun_call_with_stack(COMPILER_STACK_BYTES, schedule_and_build, &c, err));
-  return c.status;
+  balun_candidate plan = {.graph = graph, .device = device};
+  BALUN_TRY(balun_candidate_build(&plan, err));
+  *out = plan.engine;
+  return BALUN_OK;
 }
 
 static balun_status compile_bytes(balun_bytes graph, balun_device *device, balun_engine **out,
@@ -56,9 +29,12 @@ static balun_status compile_bytes(balun_bytes graph, balun_device *device, balun
   return status;
 }
 
-static balun_status serialize(const balun_graph *graph, balun_text *bytes, balun_error *err) {
-  BALUN_CATCH(bytes->arena, balun_pass_on(bytes->arena, err));
-  balun_graph_serialize(graph, bytes);
+balun_status balun_portable_graph(balun_arena *arena, const balun_graph *graph, balun_bytes *out,
+                                  balun_error *err) {
+  BALUN_CATCH(arena, balun_pass_on(arena, err));
+  balun_text text = {.arena = arena};
+  balun_graph_serialize(graph, &text);
+  *out = (balun_bytes){text.data, text.length};
   return BALUN_OK;
 }
 
@@ -69,10 +45,10 @@ balun_status balun_compile(const balun_graph *graph, balun_device *device, balun
     BALUN_TRY(balun_device_open(NULL, &device, err));
 
   balun_arena arena = {0};
-  balun_text bytes = {.arena = &arena};
-  balun_status status = serialize(graph, &bytes, err);
+  balun_bytes bytes = {0};
+  balun_status status = balun_portable_graph(&arena, graph, &bytes, err);
   if (status == BALUN_OK)
-    status = compile_bytes((balun_bytes){bytes.data, bytes.length}, device, out, err);
+    status = compile_bytes(bytes, device, out, err);
   balun_arena_release(&arena);
   return status;
 }
@@ -95,16 +71,20 @@ static balun_status copy_note(balun_engine *engine, const char *note, balun_erro
   return BALUN_OK;
 }
 
-static balun_status recompile(const balun_engine *saved, balun_engine **out, balun_error *err) {
-  balun_engine *engine = NULL;
-  BALUN_TRY(compile_bytes(saved->image.graph, saved->info.device, &engine, err));
-
-  balun_status status = copy_note(engine, saved->image.note, err);
+balun_status balun_engine_with_note(balun_engine *engine, const char *note, balun_engine **out,
+                                    balun_error *err) {
+  balun_status status = copy_note(engine, note, err);
   if (status == BALUN_OK)
     *out = engine;
   else
     balun_engine_destroy(engine);
   return status;
+}
+
+static balun_status recompile(const balun_engine *saved, balun_engine **out, balun_error *err) {
+  balun_engine *engine = NULL;
+  BALUN_TRY(compile_bytes(saved->image.graph, saved->info.device, &engine, err));
+  return balun_engine_with_note(engine, saved->image.note, out, err);
 }
 
 balun_status balun_engine_load(const char *path, balun_device *device, balun_engine **out,

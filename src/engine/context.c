@@ -14,13 +14,7 @@ static bool is_output(const balun_context *context, int port) {
 }
 
 static balun_shape present_shape(const balun_context *context, int port) {
-  balun_shape shape = context->engine->ports[port].shape;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    const balun_index *length = context->engine->lengths[port].of_axis[axis];
-    if (length)
-      shape.dims[axis] = balun_index_evaluate(length, NULL, context->sizes);
-  }
-  return shape;
+  return balun_engine_port_shape(context->engine, port, context->sizes);
 }
 
 typedef struct port_label {

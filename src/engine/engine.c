@@ -109,6 +109,16 @@ static void describe_ports(balun_engine *engine, const balun_graph *g) {
   info->sizes = sizes;
 }
 
+balun_shape balun_engine_port_shape(const balun_engine *engine, int port, const int64_t *sizes) {
+  balun_shape shape = engine->ports[port].shape;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const balun_index *length = engine->lengths[port].of_axis[axis];
+    if (length)
+      shape.dims[axis] = balun_index_evaluate(length, NULL, sizes);
+  }
+  return shape;
+}
+
 static void check_arguments(balun_engine *engine, const balun_launch *launch) {
   const int64_t ends[] = {
       [BALUN_MEMORY_INPUT] = engine->info.n_inputs,
@@ -145,6 +155,7 @@ static void describe_program(balun_engine *engine) {
   engine->info.scratch_bytes = (size_t)program->scratch_bytes;
   engine->info.constant_bytes = (size_t)program->constant_bytes;
   engine->info.note = engine->image.note;
+  engine->info.tuning = engine->image.tuning;
   engine->kernels = BALUN_NEW(&engine->arena, balun_loaded_kernel, program->n_launches);
 }
 

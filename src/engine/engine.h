@@ -46,6 +46,19 @@ balun_status balun_engine_from_image(balun_blob bytes, balun_device *device, bal
 balun_status balun_engine_build(balun_bytes graph, const balun_program *program,
                                 balun_device *device, balun_engine **out, balun_error *err);
 
+// Serializes a graph into the arena.
+balun_status balun_portable_graph(balun_arena *arena, const balun_graph *graph, balun_bytes *out,
+                                  balun_error *err);
+
+// Gives a new engine a copy of `note` and passes it on to `out`, or destroys it.
+balun_status balun_engine_with_note(balun_engine *engine, const char *note, balun_engine **out,
+                                    balun_error *err);
+
+// The shape of a port at these run-time sizes.
+balun_shape balun_engine_port_shape(const balun_engine *engine, int port, const int64_t *sizes);
+
+double balun_sort_for_median(double *samples, int count);
+
 // Reports the fault that was thrown in an arena.
 static inline balun_status balun_pass_on(const balun_arena *arena, balun_error *err) {
   return balun_fail(err, arena->error.status, "%s", arena->error.message);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "balun/engine.h"
 #include "base/digest.h"
 #include "base/numbers.h"
 
@@ -53,6 +52,11 @@ static void put_word(writer *w, int64_t word) {
   w->length += WORD_BYTES;
 }
 
+static void put_double(writer *w, double value) {
+  put_at(w, w->length, &value, WORD_BYTES);
+  w->length += WORD_BYTES;
+}
+
 static void put_bytes(writer *w, const void *data, size_t size_bytes) {
   put_word(w, (int64_t)size_bytes);
   put_at(w, w->length, data, size_bytes);
@@ -70,10 +74,7 @@ static void put_launch(writer *w, const balun_launch *launch, balun_bytes code) 
   put_word(w, launch->groups);
   put_word(w, launch->lanes);
   put_word(w, launch->local_bytes);
-
-  int64_t estimate_bits;
-  memcpy(&estimate_bits, &launch->estimated_us, sizeof estimate_bits);
-  put_word(w, estimate_bits);
+  put_double(w, launch->estimated_us);
 
   put_word(w, launch->n_arguments);
   for (int i = 0; i < launch->n_arguments; i++) {
@@ -83,11 +84,7 @@ static void put_launch(writer *w, const balun_launch *launch, balun_bytes code) 
   put_bytes(w, code.data, code.size_bytes);
 }
 
-// The section is a run of bytes like any other, whose length is known only at its end.
 static void put_program(writer *w, const balun_image *image) {
-  size_t length_at = w->length;
-  put_word(w, 0);
-
   const balun_program *program = &image->program;
   put_word(w, BALUN_KERNEL_ABI);
   put_string(w, image->target);
@@ -96,6 +93,25 @@ static void put_program(writer *w, const balun_image *image) {
   put_word(w, program->n_launches);
   for (int i = 0; i < program->n_launches; i++)
     put_launch(w, &program->launches[i], image->code[i]);
+}
+
+static void put_tuning(writer *w, const balun_image *image) {
+  const balun_tuning *tuning = &image->tuning;
+  put_double(w, tuning->default_us);
+  put_double(w, tuning->tuned_us);
+  put_string(w, tuning->strategy);
+  put_word(w, tuning->n_plans);
+  put_word(w, tuning->n_rejected);
+  put_double(w, tuning->budget_seconds);
+}
+
+// A section of fields is a run of bytes like any other, whose length is known only at its end.
+static void put_section(writer *w, const char *tag, const balun_image *image,
+                        void (*put_fields)(writer *w, const balun_image *image)) {
+  put_string(w, tag);
+  size_t length_at = w->length;
+  put_word(w, 0);
+  put_fields(w, image);
 
   uint64_t section_bytes = w->length - length_at - WORD_BYTES;
   put_at(w, length_at, &section_bytes, WORD_BYTES);
@@ -107,8 +123,9 @@ static void put_sections(writer *w, const balun_image *image) {
   put_string(w, image->note);
   put_string(w, "graph");
   put_bytes(w, image->graph.data, image->graph.size_bytes);
-  put_string(w, "program");
-  put_program(w, image);
+  put_section(w, "program", image, put_program);
+  if (image->tuning.tuned)
+    put_section(w, "tuning", image, put_tuning);
 }
 
 balun_status balun_image_encode(const balun_image *image, balun_blob *out, balun_error *err) {
@@ -162,6 +179,12 @@ static int64_t get_word(reader *r, uint64_t most) {
   return (int64_t)word;
 }
 
+static double get_double(reader *r) {
+  double value;
+  memcpy(&value, take(r, WORD_BYTES), WORD_BYTES);
+  return value;
+}
+
 // Of items that take at least a word each.
 static int get_count(reader *r) {
   return (int)get_word(r, (uint64_t)balun_min((int64_t)(r->left_bytes / WORD_BYTES), INT32_MAX));
@@ -186,7 +209,7 @@ static balun_launch get_launch(reader *r, balun_bytes *code) {
   launch.groups = get_word(r, INT32_MAX);
   launch.lanes = (int)get_word(r, INT32_MAX);
   launch.local_bytes = get_word(r, INT32_MAX);
-  memcpy(&launch.estimated_us, take(r, WORD_BYTES), WORD_BYTES);
+  launch.estimated_us = get_double(r);
 
   launch.n_arguments = get_count(r);
   balun_argument *arguments = BALUN_NEW(r->arena, balun_argument, launch.n_arguments);
@@ -221,6 +244,17 @@ static void get_program_if_suited(reader *r, const char *target, balun_image *im
   image->target = target;
 }
 
+static balun_tuning get_tuning(reader *r) {
+  balun_tuning tuning = {.tuned = true};
+  tuning.default_us = get_double(r);
+  tuning.tuned_us = get_double(r);
+  tuning.strategy = get_string(r);
+  tuning.n_plans = (int)get_word(r, INT32_MAX);
+  tuning.n_rejected = (int)get_word(r, INT32_MAX);
+  tuning.budget_seconds = get_double(r);
+  return tuning;
+}
+
 static void check_header(reader *r) {
   size_t file_bytes = r->left_bytes;
   if (!balun_is_saved_engine(r->next, file_bytes))
@@ -253,14 +287,16 @@ balun_image balun_image_decode(balun_arena *arena, balun_bytes bytes, const char
   while (r.left_bytes) {
     const char *tag = get_string(&r);
     balun_bytes section = get_bytes(&r);
+    reader fields = {arena, name, section.data, section.size_bytes};
 
     if (strcmp(tag, "note") == 0)
       image.note = section.data;
     else if (strcmp(tag, "graph") == 0)
       image.graph = section;
     else if (strcmp(tag, "program") == 0)
-      get_program_if_suited(&(reader){arena, name, section.data, section.size_bytes}, target,
-                            &image);
+      get_program_if_suited(&fields, target, &image);
+    else if (strcmp(tag, "tuning") == 0)
+      image.tuning = get_tuning(&fields);
   }
 
   require(&r, image.graph.data, "it has no graph");

@@ -2,6 +2,7 @@
 #ifndef BALUN_ENGINE_IMAGE_H
 #define BALUN_ENGINE_IMAGE_H
 
+#include "balun/engine.h"
 #include "device/backend.h"
 
 enum { BALUN_IMAGE_VERSION = 1, BALUN_IMAGE_HEADER_BYTES = 40 };
@@ -17,6 +18,7 @@ typedef struct balun_image {
   const char *target; // NULL if there is no program, and the next two are empty
   balun_program program;
   const balun_bytes *code; // of each launch
+  balun_tuning tuning;     // of that program
 } balun_image;
 
 balun_status balun_image_encode(const balun_image *image, balun_blob *out, balun_error *err);
