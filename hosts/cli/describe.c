@@ -56,10 +56,11 @@ static json_t *engine_json(const balun_engine_info *info, bool explained, bool w
     json_array_append_new(kernels, kernel_json(&info->kernels[k], explained, with_source));
 
   const balun_device_info *device = balun_device_describe(info->device);
-  return json_pack("{s:s, s:s, s:o, s:o, s:I, s:I, s:o}", "device", device->name, "target",
+  return json_pack("{s:s, s:s, s:o, s:o, s:I, s:I, s:o, s:o*}", "device", device->name, "target",
                    device->target, "inputs", inputs, "outputs", outputs, "scratch_bytes",
                    (json_int_t)info->scratch_bytes, "constant_bytes",
-                   (json_int_t)info->constant_bytes, "kernels", kernels);
+                   (json_int_t)info->constant_bytes, "kernels", kernels, "tuning",
+                   balun_cli_json_tuning(&info->tuning));
 }
 
 static void print_summary(const char *path, const balun_engine_info *info) {
@@ -72,6 +73,7 @@ static void print_summary(const char *path, const balun_engine_info *info) {
     printf("  input   %s: %s\n", port->name, balun_cli_name_input_type(info, port).text);
   for (const balun_port *port = info->outputs; port < info->outputs + info->n_outputs; port++)
     printf("  output  %s: %s\n", port->name, balun_cli_name_type(port->dtype, &port->shape).text);
+  balun_cli_print_tuning(&info->tuning);
 }
 
 static void print_lines(const char *indent, const char *text) {

@@ -1,8 +1,10 @@
 // The `balun` command: parses the command line, opens the program, and hands over to a command.
 // Exits with 0 on success, 1 on failure and 2 for a command line that makes no sense.
+// Ctrl-C ends it by that signal, as a shell's loop expects.
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,6 +31,8 @@ static const char help[] =
     "  -o, --output PATH   where to write\n"
     "      --json          print JSON instead of text\n"
     "      --seconds S     how long bench measures (default: 1)\n"
+    "      --tune[=S]      try other plans for up to S seconds (default: 60) and keep the\n"
+    "                      fastest; compile and explain then take INPUTs too, as examples\n"
     "      --no-source     leave the generated source out of explain\n"
     "  -h, --help          print this help\n"
     "      --version       print the version\n";
@@ -52,15 +56,29 @@ typedef enum request { RUN_COMMAND, SHOW_HELP, SHOW_VERSION, MISUSE } request;
 
 #define REFUSE(...) (balun_cli_fail(err, BALUN_INVALID, __VA_ARGS__), MISUSE)
 
-static request parse_options(int argc, char **argv, balun_options *options, balun_error *err) {
-  static const struct option known[] = {
-      {"device", required_argument, NULL, 'd'}, {"output", required_argument, NULL, 'o'},
-      {"json", no_argument, NULL, 'j'},         {"seconds", required_argument, NULL, 's'},
-      {"no-source", no_argument, NULL, 'n'},    {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'v'},      {0},
-  };
+// Without text, `seconds` stays as it is.
+static bool parse_seconds(const char *text, double *seconds) {
+  if (!text)
+    return true;
 
   char *end;
+  *seconds = strtod(text, &end);
+  return !*end && *seconds > 0 && *seconds <= MAX_SECONDS;
+}
+
+static request parse_options(int argc, char **argv, balun_options *options, balun_error *err) {
+  static const struct option known[] = {
+      {"device", required_argument, NULL, 'd'},
+      {"output", required_argument, NULL, 'o'},
+      {"json", no_argument, NULL, 'j'},
+      {"seconds", required_argument, NULL, 's'},
+      {"no-source", no_argument, NULL, 'n'},
+      {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'v'},
+      {"tune", optional_argument, NULL, 't'},
+      {0},
+  };
+
   for (int letter; (letter = getopt_long(argc, argv, ":d:o:h", known, NULL)) != -1;) {
     switch (letter) {
     case 'd':
@@ -76,9 +94,13 @@ static request parse_options(int argc, char **argv, balun_options *options, balu
       options->no_source = true;
       break;
     case 's':
-      options->seconds = strtod(optarg, &end);
-      if (*end || !(options->seconds > 0 && options->seconds <= MAX_SECONDS))
+      if (!parse_seconds(optarg, &options->seconds))
         return REFUSE("--seconds needs a number from 0 to %d, got '%s'", MAX_SECONDS, optarg);
+      break;
+    case 't':
+      options->tune_seconds = BALUN_TUNE_SECONDS;
+      if (!parse_seconds(optarg, &options->tune_seconds))
+        return REFUSE("--tune needs seconds from 0 to %d, got '%s'", MAX_SECONDS, optarg);
       break;
     case 'h':
       return SHOW_HELP;
@@ -137,7 +159,9 @@ static request parse_words(int count, char **words, balun_options *options, cons
     return REFUSE("%s needs a FILE of StableHLO text or a saved engine", c->name);
 
   int used = c->takes_program ? 2 : 1;
-  if (count > used && !c->takes_inputs)
+  if (options->tune_seconds > 0 && !c->takes_program)
+    return REFUSE("%s has no use for --tune", c->name);
+  if (count > used && !c->takes_inputs && options->tune_seconds == 0)
     return REFUSE("%s has no use for '%s'", c->name, words[used]);
   if (options->n_outputs > c->max_outputs)
     return REFUSE("%s has no use for -o %s", c->name, options->outputs[c->max_outputs]);
@@ -148,12 +172,28 @@ static request parse_words(int count, char **words, balun_options *options, cons
   return options->program ? check_outputs(options, err) : RUN_COMMAND;
 }
 
-static balun_status execute(const command *chosen, const balun_options *options, balun_error *err) {
-  balun_engine *engine = NULL;
-  if (options->program)
-    BALUN_TRY(balun_cli_open_program(options->program, options->device, &engine, err));
+// Whatever is wrong with the files is found before any time goes into tuning.
+static balun_status prepare(const command *chosen, balun_options *options, balun_engine **engine,
+                            balun_error *err) {
+  BALUN_TRY(balun_cli_open_program(options->program, options->device, engine, err));
+  const balun_engine_info *info = balun_engine_describe(*engine);
 
-  balun_status status = chosen->run(options, engine, err);
+  bool needs_all_files = chosen->run == balun_run_command;
+  if (needs_all_files || options->n_inputs)
+    BALUN_TRY(balun_cli_read_inputs(options, info, &options->files, err));
+  if (needs_all_files)
+    BALUN_TRY(balun_cli_check_count("-o options", info->outputs, info->n_outputs,
+                                    options->n_outputs, err));
+  return options->tune_seconds > 0 ? balun_cli_tune(options, engine, err) : BALUN_OK;
+}
+
+static balun_status execute(const command *chosen, balun_options *options, balun_error *err) {
+  balun_engine *engine = NULL;
+  balun_status status = options->program ? prepare(chosen, options, &engine, err) : BALUN_OK;
+  if (status == BALUN_OK)
+    status = chosen->run(options, engine, err);
+
+  balun_cli_free_inputs(&options->files);
   balun_engine_destroy(engine);
   if (status == BALUN_OK && (fflush(stdout) != 0 || ferror(stdout)))
     return balun_cli_fail(err, BALUN_IO, "standard output: %s", strerror(errno));
@@ -187,5 +227,7 @@ int main(int argc, char **argv) {
   if (execute(chosen, &options, &err) == BALUN_OK)
     return EXIT_SUCCESS;
   fprintf(stderr, "balun: %s\n", err.message);
+  if (err.status == BALUN_CANCELLED)
+    raise(SIGINT);
   return EXIT_FAILURE;
 }

@@ -1,72 +1,14 @@
 // The commands that run an engine: run and bench. Both put the inputs on the device and bind memory
 // for the outputs; then one writes the outputs to files and the other prints times.
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "files.h"
 
 typedef struct job {
   const balun_engine_info *info;
   balun_context *context;
-  void **inputs, **outputs;               // device memory
-  const char *size_from[BALUN_MAX_SIZES]; // the file that gave each run-time size
-  int64_t sizes[BALUN_MAX_SIZES];
+  void **inputs, **outputs; // device memory
 } job;
-
-static balun_status check_count(const char *what, const balun_port *ports, int expected, int given,
-                                balun_error *err) {
-  if (given == expected)
-    return BALUN_OK;
-
-  char names[600] = "";
-  for (int i = 0; i < expected; i++) {
-    size_t length = strlen(names);
-    snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "", ports[i].name);
-  }
-  return balun_cli_fail(err, BALUN_INVALID, "expected %d %s (%s), got %d", expected, what, names,
-                        given);
-}
-
-static bool fits(const balun_host_array *array, const balun_port *port) {
-  if (array->dtype != port->dtype || array->shape.rank != port->shape.rank)
-    return false;
-
-  for (int k = 0; k < port->shape.rank; k++) {
-    int64_t length = array->shape.dims[k], bound = port->shape.dims[k];
-    if (port->sizes[k] < 0 ? length != bound : length > bound)
-      return false;
-  }
-  return true;
-}
-
-static balun_status take_sizes(job *j, const balun_port *port, const char *path,
-                               const balun_shape *shape, balun_error *err) {
-  for (int k = 0; k < shape->rank; k++) {
-    int s = port->sizes[k];
-    if (s < 0)
-      continue;
-
-    if (j->size_from[s] && j->sizes[s] != shape->dims[k])
-      return balun_cli_fail(err, BALUN_INVALID,
-                            "%s: expected %s = %" PRId64 " as in %s, got %" PRId64, path,
-                            j->info->sizes[s].name, j->sizes[s], j->size_from[s], shape->dims[k]);
-    j->size_from[s] = path;
-    j->sizes[s] = shape->dims[k];
-    BALUN_TRY(balun_context_set_size(j->context, s, shape->dims[k], err));
-  }
-  return BALUN_OK;
-}
-
-static balun_status read_input(job *j, const balun_port *port, const char *path,
-                               balun_host_array *array, balun_error *err) {
-  BALUN_TRY(balun_cli_read_array(path, port->dtype, array, err));
-  if (!fits(array, port))
-    return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
-                          balun_cli_name_input_type(j->info, port).text, port->name,
-                          balun_cli_name_type(array->dtype, &array->shape).text);
-  return take_sizes(j, port, path, &array->shape, err);
-}
 
 // Noise in [-1, 1] for 32- and 64-bit floats, so that factorizations and branches see no degenerate
 // input; zeros for other types, which may be indices.
@@ -92,12 +34,13 @@ static balun_status upload(job *j, int input, const balun_host_array *array, bal
   return balun_context_bind_input(j->context, input, j->inputs[input], size_bytes, err);
 }
 
-// With no path the input is made up.
-static balun_status bind_input(job *j, int input, const char *path, balun_error *err) {
-  const balun_port *port = &j->info->inputs[input];
+// With no files the input is made up.
+static balun_status bind_input(job *j, int input, const balun_cli_inputs *files, balun_error *err) {
+  if (files->count)
+    return upload(j, input, &files->arrays[input], err);
+
   balun_host_array array = {0};
-  balun_status status =
-      path ? read_input(j, port, path, &array, err) : invent_input(port, &array, err);
+  balun_status status = invent_input(&j->info->inputs[input], &array, err);
   if (status == BALUN_OK)
     status = upload(j, input, &array, err);
   free(array.data);
@@ -119,8 +62,11 @@ static balun_status start(const balun_options *options, balun_engine *engine, jo
     return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
   BALUN_TRY(balun_context_create(engine, &j->context, err));
 
+  for (int s = 0; s < info->n_sizes; s++)
+    if (options->files.size_from[s])
+      BALUN_TRY(balun_context_set_size(j->context, s, options->files.sizes[s], err));
   for (int i = 0; i < info->n_inputs; i++)
-    BALUN_TRY(bind_input(j, i, options->n_inputs ? options->inputs[i] : NULL, err));
+    BALUN_TRY(bind_input(j, i, &options->files, err));
 
   for (int o = 0; o < info->n_outputs; o++) {
     balun_host_array array = describe_output(j, o);
@@ -192,12 +138,12 @@ static balun_status print_timing(const balun_engine_info *info, const balun_timi
       json_array_append_new(kernels, json_pack("{s:o, s:f}", "name",
                                                balun_cli_json_text(info->kernels[k].name), "us",
                                                kernel_us[k]));
-    return balun_cli_print_json(json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o}", "device",
-                                          device->name, "runs", timing->runs, "device_us",
-                                          timing->device_us, "call_us", timing->call_us,
-                                          "call_min_us", timing->call_min_us, "call_p99_us",
-                                          timing->call_p99_us, "kernels", kernels),
-                                err);
+    return balun_cli_print_json(
+        json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o, s:o*}", "device", device->name, "runs",
+                  timing->runs, "device_us", timing->device_us, "call_us", timing->call_us,
+                  "call_min_us", timing->call_min_us, "call_p99_us", timing->call_p99_us, "kernels",
+                  kernels, "tuning", balun_cli_json_tuning(&info->tuning)),
+        err);
   }
 
   printf("%s (%s), medians of %d runs\n", device->name, device->model, timing->runs);
@@ -206,6 +152,7 @@ static balun_status print_timing(const balun_engine_info *info, const balun_timi
          timing->call_min_us, timing->call_p99_us);
   for (int k = 0; k < info->n_kernels; k++)
     printf("%10.1f us  %s alone\n", kernel_us[k], info->kernels[k].name);
+  balun_cli_print_tuning(&info->tuning);
   return BALUN_OK;
 }
 
@@ -226,16 +173,10 @@ static balun_status bench(const job *j, const balun_options *options, balun_erro
 
 balun_status balun_run_command(const balun_options *options, balun_engine *engine,
                                balun_error *err) {
-  const balun_engine_info *info = balun_engine_describe(engine);
-  BALUN_TRY(check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
-  BALUN_TRY(check_count("-o options", info->outputs, info->n_outputs, options->n_outputs, err));
   return with_job(options, engine, run, err);
 }
 
 balun_status balun_bench_command(const balun_options *options, balun_engine *engine,
                                  balun_error *err) {
-  const balun_engine_info *info = balun_engine_describe(engine);
-  if (options->n_inputs)
-    BALUN_TRY(check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
   return with_job(options, engine, bench, err);
 }

@@ -5,7 +5,7 @@ from balun._compile import compile, jit
 from balun._core import Error
 from balun._core import version as __version__
 from balun._engine import Engine, load
-from balun._info import Device, Kernel, Port, Timing, devices
+from balun._info import Device, Kernel, Port, Timing, Tuning, devices
 
 __all__ = [
     "Array",
@@ -15,6 +15,7 @@ __all__ = [
     "Kernel",
     "Port",
     "Timing",
+    "Tuning",
     "__version__",
     "compile",
     "devices",

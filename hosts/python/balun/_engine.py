@@ -1,17 +1,23 @@
 """A compiled program. Calls run in C, and come back here only for what is out of the ordinary."""
 
 import os
+import sys
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from balun import _core, _foreign, _tree
 from balun._array import Array
-from balun._info import Device, Kernel, Port, Timing
+from balun._info import Device, Kernel, Port, Timing, Tuning
 from balun._nvrtc import use_installed_nvrtc
 from balun._signature import Signature
 
 Path = str | os.PathLike[str]
+
+
+def _show_progress(line: str) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r{line}\033[K", end="", file=sys.stderr, flush=True)
 
 
 class Engine(_core.Engine):
@@ -24,6 +30,7 @@ class Engine(_core.Engine):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     kernels: tuple[Kernel, ...]
+    tuning: Tuning | None
 
     _signature: Signature
     _note: str
@@ -53,13 +60,32 @@ class Engine(_core.Engine):
         device = device.name if isinstance(device, Device) else device
         if device != "cpu":
             use_installed_nvrtc()
-        self = cls._open(text, os.fsencode(name), device, Array)
+        return cls._open(text, os.fsencode(name), device, Array)._complete(signature)
 
-        device_fields, inputs, outputs, kernels, note = self._describe()
+    def _tuned(self, args: tuple[Any, ...], tune: bool | float) -> Self:
+        """Tune as `compile` says, on `args` if there are any."""
+        if not tune:
+            return self
+
+        examples: list[object] = [None] * len(self.inputs)
+        for index, value in enumerate(self._flatten(args, None) if args else ()):
+            if not _foreign.is_only_a_type(value):
+                array = self._convert(index, value)
+                examples[index] = array.tobytes(), array.shape
+        try:
+            tuned = self._tune(tuple(examples), 0 if tune is True else tune, _show_progress)
+        finally:
+            _show_progress("")
+        return tuned._complete(self._signature)
+
+    def _complete(self, signature: Signature | None) -> Self:
+        """Give an engine that comes from C its attributes."""
+        device_fields, inputs, outputs, kernels, tuning, note = self._describe()
         self.device = Device(*device_fields)
         self.inputs = tuple(Port(*fields) for fields in inputs)
         self.outputs = tuple(Port(*fields) for fields in outputs)
         self.kernels = tuple(Kernel(*fields) for fields in kernels)
+        self.tuning = Tuning(*tuning) if tuning else None
 
         self._note = signature.to_note() if signature else note
         flat = Signature.flat([port.name for port in self.inputs], len(self.outputs))

@@ -114,6 +114,10 @@ def _is_array(value: object) -> bool:
     return isinstance(value, memoryview) or any(hasattr(value, name) for name in protocols)
 
 
+def is_only_a_type(value: object) -> bool:
+    return _derives(type(value), "jax", "ShapeDtypeStruct")
+
+
 def _convert_scalar(value: complex, port: Port) -> NDArray[Any]:
     """A Python number takes the input's type, as long as that is of its kind or a wider one."""
     dtype = dtype_named(port.dtype)

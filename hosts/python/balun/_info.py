@@ -75,6 +75,21 @@ class Timing:
     kernel_us: tuple[float, ...]
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """What the tuner found. The two times are equal if no plan beat the default one."""
+
+    default_us: float
+    tuned_us: float
+    strategy: str
+    plans: int
+    rejected: int
+
+    @property
+    def speedup(self) -> float:
+        return self.default_us / self.tuned_us
+
+
 def devices() -> list[Device]:
     """The devices present, the best first."""
     return [Device(*fields) for fields in _core.devices()]

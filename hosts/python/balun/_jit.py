@@ -28,12 +28,14 @@ class Jitted:
         fn: Callable[..., Any],
         *,
         device: str | Device | None,
+        tune: bool | float,
         positions: list[int],
         names: list[str],
     ) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn = fn
         self._device = device
+        self._tune = tune
 
         # A static argument is static however it is passed.
         known = positional_names(fn)
@@ -102,5 +104,7 @@ class Jitted:
         key = context, *jax.tree.leaves([abstract for _, abstract in arguments])
         with self._compiling:
             if key not in self._by_type:
-                self._by_type[key] = compile_function(self._fn, args, kwargs, self._device, static)
+                self._by_type[key] = compile_function(
+                    self._fn, args, kwargs, self._device, self._tune, static
+                )
             return self._by_type[key]

@@ -107,6 +107,7 @@ def compile_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     device: str | Device | None,
+    tune: bool | float,
     static: Collection[int | str] = (),
 ) -> Engine:
     """`static` holds the positions in `args` and the names in `kwargs` that are compiled in."""
@@ -134,4 +135,6 @@ def compile_function(
         result_def=lowered.out_tree,
     )
     name = getattr(fn, "__name__", "function")
-    return Engine._create(lowered.as_text(debug_info=True), f"<{name}>", device, signature)
+    engine = Engine._create(lowered.as_text(debug_info=True), f"<{name}>", device, signature)
+    examples = (args[key] if isinstance(key, int) else kwargs[key] for key in dynamic)
+    return engine._tuned(tuple(examples), tune)

@@ -21,6 +21,24 @@ static balun_status open_engine(const source *from, balun_engine **out, balun_er
   return status;
 }
 
+PyObject *balun_py_wrap_engine(PyTypeObject *type, PyTypeObject *array_type, balun_engine *engine) {
+  balun_py_engine *self = (balun_py_engine *)PyType_GenericAlloc(type, 0);
+  if (!self) {
+    balun_engine_destroy(engine);
+    return NULL;
+  }
+  self->engine = engine;
+  self->info = balun_engine_describe(engine);
+  self->array_type = (PyTypeObject *)Py_NewRef((PyObject *)array_type);
+  self->lanes = PyList_New(0);
+  self->memos = PyMem_Calloc(self->info->n_inputs, sizeof *self->memos);
+  if (!self->lanes || !self->memos) {
+    Py_DECREF((PyObject *)self);
+    return PyErr_NoMemory();
+  }
+  return (PyObject *)self;
+}
+
 // _open(text or None, name, device or None, array type), a class method.
 static PyObject *engine_open(PyObject *type, PyObject *args) {
   source from;
@@ -39,21 +57,7 @@ static PyObject *engine_open(PyObject *type, PyObject *args) {
   if (status != BALUN_OK)
     return balun_py_raise(&err);
 
-  balun_py_engine *self = (balun_py_engine *)PyType_GenericAlloc((PyTypeObject *)type, 0);
-  if (!self) {
-    balun_engine_destroy(engine);
-    return NULL;
-  }
-  self->engine = engine;
-  self->info = balun_engine_describe(engine);
-  self->array_type = (PyTypeObject *)Py_NewRef((PyObject *)array_type);
-  self->lanes = PyList_New(0);
-  self->memos = PyMem_Calloc(self->info->n_inputs, sizeof *self->memos);
-  if (!self->lanes || !self->memos) {
-    Py_DECREF((PyObject *)self);
-    return PyErr_NoMemory();
-  }
-  return (PyObject *)self;
+  return balun_py_wrap_engine((PyTypeObject *)type, array_type, engine);
 }
 
 // A lane may hold one of its own results as an argument in use. Waiting breaks that cycle.
@@ -164,13 +168,20 @@ static PyObject *describe_kernel(const balun_engine_info *info, int index) {
                        balun_py_text(kernel->explanation), balun_py_text(kernel->source));
 }
 
+static PyObject *describe_tuning(const balun_tuning *tuning) {
+  if (!tuning->tuned)
+    Py_RETURN_NONE;
+  return Py_BuildValue("ddNii", tuning->default_us, tuning->tuned_us,
+                       balun_py_text(tuning->strategy), tuning->n_plans, tuning->n_rejected);
+}
+
 static PyObject *engine_describe(PyObject *object, PyObject *Py_UNUSED(args)) {
   const balun_engine_info *info = ((balun_py_engine *)object)->info;
-  return Py_BuildValue("NNNNN", balun_py_describe_device(balun_device_describe(info->device)),
+  return Py_BuildValue("NNNNNN", balun_py_describe_device(balun_device_describe(info->device)),
                        describe_all(info, info->n_inputs, describe_input),
                        describe_all(info, info->n_outputs, describe_output),
                        describe_all(info, info->n_kernels, describe_kernel),
-                       balun_py_text(info->note));
+                       describe_tuning(&info->tuning), balun_py_text(info->note));
 }
 
 static PyMethodDef methods[] = {
@@ -180,6 +191,7 @@ static PyMethodDef methods[] = {
     {"_save", engine_save, METH_VARARGS, NULL},
     {"_run", balun_py_run, METH_O, NULL},
     {"_benchmark", balun_py_benchmark, METH_VARARGS, NULL},
+    {"_tune", balun_py_tune, METH_VARARGS, NULL},
     {0},
 };
 

@@ -20,4 +20,8 @@ extern PyType_Spec balun_py_engine_spec;
 PyObject *balun_py_run(PyObject *self, PyObject *values);
 PyObject *balun_py_benchmark(PyObject *self, PyObject *args);
 
+// Takes `engine`, even if it fails.
+PyObject *balun_py_wrap_engine(PyTypeObject *type, PyTypeObject *array_type, balun_engine *engine);
+PyObject *balun_py_tune(PyObject *self, PyObject *args);
+
 #endif
