@@ -38,10 +38,10 @@ balun_status balun_devices_command(const balun_options *options, balun_engine *e
 }
 
 static json_t *kernel_json(const balun_kernel_info *kernel, bool explained, bool with_source) {
-  return json_pack("{s:o, s:I, s:i, s:I, s:f, s:o*, s:o*}", "name",
+  return json_pack("{s:o, s:I, s:i, s:I, s:f, s:i, s:o*, s:o*}", "name",
                    balun_cli_json_text(kernel->name), "groups", (json_int_t)kernel->groups, "lanes",
                    kernel->lanes, "local_bytes", (json_int_t)kernel->local_bytes, "estimated_us",
-                   kernel->estimated_us, "explanation",
+                   kernel->estimated_us, "runs", kernel->runs, "explanation",
                    explained ? balun_cli_json_text(kernel->explanation) : NULL, "source",
                    with_source ? balun_cli_json_text(kernel->source) : NULL);
 }
@@ -106,8 +106,11 @@ balun_status balun_explain_command(const balun_options *options, balun_engine *e
   print_summary(options->program, info);
   const balun_kernel_info *end = info->kernels + info->n_kernels;
   for (const balun_kernel_info *kernel = info->kernels; kernel < end; kernel++) {
-    printf("\n%s: %" PRId64 " groups of %d lanes, %zu bytes of local memory, about %.1f us\n",
+    printf("\n%s: %" PRId64 " groups of %d lanes, %zu bytes of local memory, about %.1f us",
            kernel->name, kernel->groups, kernel->lanes, kernel->local_bytes, kernel->estimated_us);
+    if (kernel->runs > 1)
+      printf(" for each of %d runs", kernel->runs);
+    printf("\n");
     print_lines("  ", kernel->explanation);
   }
 

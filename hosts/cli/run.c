@@ -135,9 +135,9 @@ static balun_status print_timing(const balun_engine_info *info, const balun_timi
   if (as_json) {
     json_t *kernels = json_array();
     for (int k = 0; k < info->n_kernels; k++)
-      json_array_append_new(kernels, json_pack("{s:o, s:f}", "name",
+      json_array_append_new(kernels, json_pack("{s:o, s:f, s:i}", "name",
                                                balun_cli_json_text(info->kernels[k].name), "us",
-                                               kernel_us[k]));
+                                               kernel_us[k], "runs", info->kernels[k].runs));
     return balun_cli_print_json(
         json_pack("{s:s, s:i, s:f, s:f, s:f, s:f, s:o, s:o*}", "device", device->name, "runs",
                   timing->runs, "device_us", timing->device_us, "call_us", timing->call_us,
@@ -150,8 +150,13 @@ static balun_status print_timing(const balun_engine_info *info, const balun_timi
   printf("%10.1f us  on the device\n", timing->device_us);
   printf("%10.1f us  to start and wait (fastest %.1f, 99th percentile %.1f)\n", timing->call_us,
          timing->call_min_us, timing->call_p99_us);
-  for (int k = 0; k < info->n_kernels; k++)
-    printf("%10.1f us  %s alone\n", kernel_us[k], info->kernels[k].name);
+  for (int k = 0; k < info->n_kernels; k++) {
+    const balun_kernel_info *kernel = &info->kernels[k];
+    printf("%10.1f us  %s alone", kernel_us[k], kernel->name);
+    if (kernel->runs > 1)
+      printf(", for each of %d runs", kernel->runs);
+    printf("\n");
+  }
   balun_cli_print_tuning(&info->tuning);
   return BALUN_OK;
 }

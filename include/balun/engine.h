@@ -46,7 +46,8 @@ typedef struct balun_kernel_info {
   int64_t groups;
   int lanes;
   size_t local_bytes;
-  double estimated_us;
+  double estimated_us; // for one of its runs
+  int runs;            // in each run of the engine: more than 1 in a loop of kernels
 } balun_kernel_info;
 
 // All zero unless the engine was tuned.
@@ -128,11 +129,12 @@ typedef struct balun_timing {
   int runs;
 } balun_timing;
 
-// Times repeated runs on the present bindings for about `seconds`.
+// Times repeated runs on the present bindings for about `seconds`. However slow they are, it takes
+// one to warm up and one to time.
 BALUN_API balun_status balun_context_benchmark(balun_context *context, double seconds,
                                                balun_timing *out, balun_error *err);
-// Times each kernel by itself, for about `seconds` in all. `kernel_us` has room for n_kernels
-// medians. Outputs are as after one run when it returns.
+// Times one run of each kernel by itself, for about `seconds` in all. `kernel_us` has room for
+// n_kernels medians. Outputs are as after one run when it returns.
 BALUN_API balun_status balun_context_benchmark_kernels(balun_context *context, double seconds,
                                                        double *kernel_us, balun_error *err);
 

@@ -4,12 +4,13 @@
 #define BALUN_DEVICE_BACKEND_H
 
 #include "balun/device.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "schedule/schedule.h"
 
 // Rises whenever saved code would no longer run right: with the calling conventions of
 // balun_launch, with the promises below, or with the layout of a saved program.
-enum { BALUN_KERNEL_ABI = 1 };
+enum { BALUN_KERNEL_ABI = 2 };
 
 enum {
   BALUN_MEMORY_ALIGNMENT = 256,
@@ -38,10 +39,17 @@ typedef struct balun_command {
   bool changed; // its arguments or the sizes, since the last run; the back end may clear this
 } balun_command;
 
+// One run of a launch, inside `depth` repeats.
+typedef struct balun_dispatch {
+  int launch, depth;
+  int32_t steps[BALUN_MAX_REPEAT_DEPTH];
+} balun_dispatch;
+
 // A context's launches. The arrays never move, so a back end may keep pointers into them.
 typedef struct balun_command_list {
-  int n_commands, n_sizes;
-  balun_command *commands;
+  int n_commands, n_dispatches, n_sizes;
+  balun_command *commands;          // one for each launch
+  const balun_dispatch *dispatches; // all that a run does, in order
   int32_t sizes[BALUN_MAX_SIZES];
 } balun_command_list;
 
@@ -52,10 +60,27 @@ typedef struct balun_queue {
   void *stream;
 } balun_queue;
 
-// Asks for the time of commands `first` to `end` - 1, as the mean of `repeats` back to back.
+// Times, taken until the budget or the room for them runs out.
+typedef struct balun_samples {
+  double *us;
+  int count, capacity;
+  double budget_us;
+} balun_samples;
+
+// A median is worth going over the budget for, though not by long.
+static inline bool balun_samples_wanted(const balun_samples *samples, int64_t began_ns) {
+  enum { FOR_A_MEDIAN = 3, PATIENCE_US = 500000 };
+  double spent_us = balun_us_since(began_ns);
+  return samples->count < samples->capacity &&
+         (samples->count == 0 || spent_us < samples->budget_us ||
+          (samples->count < FOR_A_MEDIAN && spent_us < PATIENCE_US));
+}
+
+// Asks for times of dispatches `first` to `end` - 1, each the mean of `passes` back to back. It
+// comes after a run with the present bindings.
 typedef struct balun_trial {
-  int first, end, repeats, n_samples;
-  double *samples_us;
+  int first, end, passes;
+  balun_samples *samples;
 } balun_trial;
 
 struct balun_backend {

@@ -8,11 +8,12 @@
 #include "engine/context.h"
 
 enum {
-  FEWEST_SAMPLES = 3,
   MOST_SAMPLES = 1 << 20,
   MOST_BATCHES = 1000,
+  SHORTEST_BATCH_US = 200,
   BATCH_US = 2000,
   MOST_BATCH_LAUNCHES = 1024,
+  SLOW_US = 100000, // beside this, the cost of a call and the jitter of a clock are nothing
 };
 
 static int ascending(const void *a, const void *b) {
@@ -37,33 +38,35 @@ static balun_status run_and_wait(balun_context *context, balun_error *err) {
 static balun_status time_on_device(balun_context *context, int first, int end, double budget_us,
                                    double *median_us, balun_error *err) {
   double samples_us[MOST_BATCHES];
-  balun_trial trial = {first, end, .repeats = 1, .n_samples = 1, .samples_us = samples_us};
+  balun_samples samples = {.us = samples_us, .capacity = 1};
+  balun_trial trial = {first, end, .passes = 1, .samples = &samples};
   BALUN_TRY(context->backend->time(context->queue, &trial, err));
 
   double once_us = fmax(samples_us[0], 0.01);
-  trial.repeats =
-      clamp(BATCH_US / once_us, 1, MOST_BATCH_LAUNCHES / (int)balun_max(end - first, 1));
-  trial.n_samples = clamp(budget_us / (once_us * trial.repeats), FEWEST_SAMPLES, MOST_BATCHES);
-  BALUN_TRY(context->backend->time(context->queue, &trial, err));
+  if (once_us < fmax(SLOW_US, budget_us)) {
+    double batch_us = clamp(budget_us / 4, SHORTEST_BATCH_US, BATCH_US);
+    trial.passes =
+        clamp(batch_us / once_us, 1, MOST_BATCH_LAUNCHES / (int)balun_max(end - first, 1));
+    samples = (balun_samples){.us = samples_us, .capacity = MOST_BATCHES, .budget_us = budget_us};
+    BALUN_TRY(context->backend->time(context->queue, &trial, err));
+  }
 
-  *median_us = balun_sort_for_median(samples_us, trial.n_samples);
+  *median_us = balun_sort_for_median(samples_us, samples.count);
   return BALUN_OK;
 }
 
-static balun_status time_calls(balun_context *context, double budget_us, double *samples_us,
-                               balun_timing *timing, balun_error *err) {
-  int64_t first_ns = balun_now_ns();
-  int n = 0;
-  while (n < FEWEST_SAMPLES || (n < MOST_SAMPLES && balun_us_since(first_ns) < budget_us)) {
+static balun_status time_calls(balun_context *context, balun_samples *samples, balun_timing *timing,
+                               balun_error *err) {
+  for (int64_t began_ns = balun_now_ns(); balun_samples_wanted(samples, began_ns);) {
     int64_t start_ns = balun_now_ns();
     BALUN_TRY(run_and_wait(context, err));
-    samples_us[n++] = balun_us_since(start_ns);
+    samples->us[samples->count++] = balun_us_since(start_ns);
   }
 
-  timing->runs = n;
-  timing->call_us = balun_sort_for_median(samples_us, n);
-  timing->call_min_us = samples_us[0];
-  timing->call_p99_us = samples_us[balun_ceil_div(99 * (int64_t)n, 100) - 1];
+  timing->runs = samples->count;
+  timing->call_us = balun_sort_for_median(samples->us, samples->count);
+  timing->call_min_us = samples->us[0];
+  timing->call_p99_us = samples->us[balun_ceil_div(99 * (int64_t)samples->count, 100) - 1];
   return BALUN_OK;
 }
 
@@ -79,23 +82,31 @@ balun_status balun_context_benchmark(balun_context *context, double seconds, bal
   BALUN_TRY(warm_up(context, seconds, err));
   double half_us = seconds * 1e6 / 2;
 
-  double *samples_us = malloc(MOST_SAMPLES * sizeof *samples_us);
-  if (!samples_us)
+  balun_samples calls = {.capacity = MOST_SAMPLES, .budget_us = half_us};
+  calls.us = malloc(MOST_SAMPLES * sizeof *calls.us);
+  if (!calls.us)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
-  balun_status status = time_calls(context, half_us, samples_us, out, err);
-  free(samples_us);
+  balun_status status = time_calls(context, &calls, out, err);
+  free(calls.us);
   BALUN_TRY(status);
 
-  return time_on_device(context, 0, context->list.n_commands, half_us, &out->device_us, err);
+  if (out->call_min_us >= SLOW_US) {
+    out->device_us = out->call_us;
+    return BALUN_OK;
+  }
+  return time_on_device(context, 0, context->list.n_dispatches, half_us, &out->device_us, err);
 }
 
-// In program order, so that each kernel finds its real inputs in the scratch memory.
+// In program order, so that each kernel finds its real inputs in the scratch memory. One that
+// repeats is timed at its first step.
 balun_status balun_context_benchmark_kernels(balun_context *context, double seconds,
                                              double *kernel_us, balun_error *err) {
   BALUN_TRY(warm_up(context, seconds, err));
 
-  int n_kernels = context->list.n_commands;
-  for (int i = 0; i < n_kernels; i++)
-    BALUN_TRY(time_on_device(context, i, i + 1, seconds * 1e6 / n_kernels, &kernel_us[i], err));
+  const balun_command_list *list = &context->list;
+  double each_us = seconds * 1e6 / (double)balun_max(list->n_commands, 1);
+  for (int i = 0, kernel = 0; i < list->n_dispatches; i++)
+    if (list->dispatches[i].launch == kernel)
+      BALUN_TRY(time_on_device(context, i, i + 1, each_us, &kernel_us[kernel++], err));
   return run_and_wait(context, err);
 }

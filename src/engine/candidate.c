@@ -17,6 +17,7 @@ static balun_status take_digest(balun_candidate *c) {
   BALUN_CATCH(&c->copy->arena, balun_pass_on(&c->copy->arena, &c->fault));
   balun_text text = {.arena = &c->copy->arena};
   append_digest(&text, c->program.constants, (size_t)c->program.constant_bytes);
+  append_digest(&text, c->program.repeats, (size_t)c->program.n_repeats * sizeof(balun_repeat));
 
   for (int i = 0; i < c->program.n_launches; i++) {
     const balun_launch *launch = &c->program.launches[i];

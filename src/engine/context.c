@@ -129,8 +129,10 @@ static balun_status list_commands(balun_context *context, balun_error *err) {
   context->bindings = BALUN_NEW(arena, balun_binding, engine->n_ports);
   context->list = (balun_command_list){
       .n_commands = program->n_launches,
+      .n_dispatches = engine->dispatches.count,
       .n_sizes = engine->info.n_sizes,
       .commands = BALUN_NEW(arena, balun_command, program->n_launches),
+      .dispatches = engine->dispatches.items,
   };
 
   for (int i = 0; i < program->n_launches; i++)

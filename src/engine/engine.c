@@ -150,6 +150,10 @@ static void describe_program(balun_engine *engine) {
     };
   }
 
+  engine->dispatches = balun_unroll_repeats(&engine->arena, program);
+  BALUN_EACH (dispatch, engine->dispatches)
+    kernels[dispatch->launch].runs++;
+
   engine->info.n_kernels = program->n_launches;
   engine->info.kernels = kernels;
   engine->info.scratch_bytes = (size_t)program->scratch_bytes;

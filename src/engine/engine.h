@@ -7,6 +7,7 @@
 
 #include "balun/engine.h"
 #include "engine/image.h"
+#include "engine/unroll.h"
 
 // For each axis of a port, its length in terms of the run-time sizes, or NULL where it is static.
 typedef struct balun_port_lengths {
@@ -20,6 +21,7 @@ struct balun_engine {
   balun_blob bytes;
   balun_image image; // points into `bytes`
   balun_engine_info info;
+  balun_dispatch_list dispatches;
 
   // The inputs, then the outputs.
   int n_ports;

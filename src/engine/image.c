@@ -93,6 +93,13 @@ static void put_program(writer *w, const balun_image *image) {
   put_word(w, program->n_launches);
   for (int i = 0; i < program->n_launches; i++)
     put_launch(w, &program->launches[i], image->code[i]);
+
+  put_word(w, program->n_repeats);
+  for (int i = 0; i < program->n_repeats; i++) {
+    put_word(w, program->repeats[i].first);
+    put_word(w, program->repeats[i].end);
+    put_word(w, program->repeats[i].steps);
+  }
 }
 
 static void put_tuning(writer *w, const balun_image *image) {
@@ -223,6 +230,17 @@ static balun_launch get_launch(reader *r, balun_bytes *code) {
   return launch;
 }
 
+static void get_repeats(reader *r, balun_program *program) {
+  program->n_repeats = get_count(r);
+  balun_repeat *repeats = BALUN_NEW(r->arena, balun_repeat, program->n_repeats);
+  for (int i = 0; i < program->n_repeats; i++) {
+    repeats[i].first = (int)get_word(r, INT32_MAX);
+    repeats[i].end = (int)get_word(r, INT32_MAX);
+    repeats[i].steps = (int)get_word(r, INT32_MAX);
+  }
+  program->repeats = repeats;
+}
+
 static void get_program_if_suited(reader *r, const char *target, balun_image *image) {
   if (get_word(r, INT64_MAX) != BALUN_KERNEL_ABI || strcmp(get_string(r), target) != 0)
     return;
@@ -238,6 +256,7 @@ static void get_program_if_suited(reader *r, const char *target, balun_image *im
   balun_bytes *code = BALUN_NEW(r->arena, balun_bytes, program->n_launches);
   for (int i = 0; i < program->n_launches; i++)
     launches[i] = get_launch(r, &code[i]);
+  get_repeats(r, program);
 
   program->launches = launches;
   image->code = code;

@@ -54,11 +54,14 @@ class Port:
 
 @dataclass(frozen=True)
 class Kernel:
+    """One call of the engine runs it `runs` times. Its times are those of one such run."""
+
     name: str
     groups: int
     lanes: int
     local_bytes: int
     estimated_us: float
+    runs: int
     explanation: str = field(repr=False)
     source: str = field(repr=False)
 

@@ -163,9 +163,10 @@ static PyObject *describe_output(const balun_engine_info *info, int index) {
 
 static PyObject *describe_kernel(const balun_engine_info *info, int index) {
   const balun_kernel_info *kernel = &info->kernels[index];
-  return Py_BuildValue("NLindNN", balun_py_text(kernel->name), (long long)kernel->groups,
+  return Py_BuildValue("NLindiNN", balun_py_text(kernel->name), (long long)kernel->groups,
                        kernel->lanes, (Py_ssize_t)kernel->local_bytes, kernel->estimated_us,
-                       balun_py_text(kernel->explanation), balun_py_text(kernel->source));
+                       kernel->runs, balun_py_text(kernel->explanation),
+                       balun_py_text(kernel->source));
 }
 
 static PyObject *describe_tuning(const balun_tuning *tuning) {

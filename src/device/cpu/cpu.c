@@ -1,5 +1,5 @@
 // The CPU back end. Its memory is the host's, and a run is one job of the worker pool, with a stage
-// for each launch and an item for each work-group. The run is complete when its call returns.
+// for each dispatch and an item for each work-group. The run is complete when its call returns.
 #include "device/cpu/cpu.h"
 
 #include <stdlib.h>
@@ -67,10 +67,14 @@ static balun_status copy(balun_device *device, void *to, const void *from, size_
 
 // ---- Queues
 
+static const balun_launch *launch_of(const balun_command_list *list, int dispatch) {
+  return list->commands[list->dispatches[dispatch].launch].launch;
+}
+
 static bool is_worth_sharing(const balun_command_list *list, const balun_target *target) {
   double saved_us = 0;
-  for (int i = 0; i < list->n_commands; i++) {
-    const balun_launch *launch = list->commands[i].launch;
+  for (int i = 0; i < list->n_dispatches; i++) {
+    const balun_launch *launch = launch_of(list, i);
     int64_t n_helpers = balun_min(launch->groups, target->cores) - 1;
     saved_us += (launch->estimated_us - target->launch_us) * (double)n_helpers - stage_overhead_us;
   }
@@ -79,14 +83,14 @@ static bool is_worth_sharing(const balun_command_list *list, const balun_target 
 
 static balun_status create_queue(balun_device *device, balun_command_list *list, balun_queue **out,
                                  balun_error *err) {
-  cpu_queue *queue = calloc(1, sizeof *queue + (size_t)list->n_commands * sizeof *queue->stages);
+  cpu_queue *queue = calloc(1, sizeof *queue + (size_t)list->n_dispatches * sizeof *queue->stages);
   if (!queue)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
   queue->base = (balun_queue){.device = device, .list = list};
 
   int64_t local_bytes = 0;
-  for (int i = 0; i < list->n_commands; i++) {
-    const balun_launch *launch = list->commands[i].launch;
+  for (int i = 0; i < list->n_dispatches; i++) {
+    const balun_launch *launch = launch_of(list, i);
     queue->stages[i] = (balun_pool_stage){(int32_t)launch->groups, launch->estimated_us};
     local_bytes = balun_max(local_bytes, launch->local_bytes);
   }
@@ -115,21 +119,27 @@ static void destroy_queue(balun_queue *queue) {
 
 typedef struct cpu_run {
   const cpu_queue *queue;
-  const balun_command *commands;
+  const balun_dispatch *dispatches;
 } cpu_run;
 
 static void run_groups(void *user, int stage, int32_t first, int32_t end, int thread) {
   const cpu_run *run = user;
   const cpu_queue *queue = run->queue;
-  const balun_command *command = &run->commands[stage];
+  const balun_command_list *list = queue->base.list;
+  const balun_dispatch *dispatch = &run->dispatches[stage];
+  const balun_command *command = &list->commands[dispatch->launch];
+
+  int32_t sizes[BALUN_MAX_SIZES + BALUN_MAX_REPEAT_DEPTH];
+  memcpy(sizes, list->sizes, sizeof list->sizes);
+  memcpy(sizes + list->n_sizes, dispatch->steps, sizeof dispatch->steps);
 
   char *local = queue->local + queue->local_stride_bytes * (size_t)thread + BALUN_SLACK_BYTES;
   kernel_function *kernel = (kernel_function *)command->function;
-  kernel(command->arguments, queue->base.list->sizes, first, end, local);
+  kernel(command->arguments, sizes, first, end, local);
 }
 
-static void run_commands(const cpu_queue *queue, int first, int end) {
-  cpu_run run = {queue, queue->base.list->commands + first};
+static void run_dispatches(const cpu_queue *queue, int first, int end) {
+  cpu_run run = {queue, queue->base.list->dispatches + first};
   balun_pool_job job = {end - first, queue->stages + first, run_groups, &run};
   if (queue->alone)
     balun_pool_run_alone(&job);
@@ -139,7 +149,7 @@ static void run_commands(const cpu_queue *queue, int first, int end) {
 
 static balun_status run(balun_queue *queue, balun_error *err) {
   (void)err;
-  run_commands((cpu_queue *)queue, 0, queue->list->n_commands);
+  run_dispatches((cpu_queue *)queue, 0, queue->list->n_dispatches);
   return BALUN_OK;
 }
 
@@ -148,13 +158,14 @@ static balun_status queue_copy(balun_queue *queue, void *to, const void *from, s
   return copy(queue->device, to, from, size_bytes, err);
 }
 
-static balun_status time_commands(balun_queue *queue, const balun_trial *trial, balun_error *err) {
+static balun_status time_dispatches(balun_queue *queue, const balun_trial *trial,
+                                    balun_error *err) {
   (void)err;
-  for (int sample = 0; sample < trial->n_samples; sample++) {
+  for (int64_t began_ns = balun_now_ns(); balun_samples_wanted(trial->samples, began_ns);) {
     int64_t start_ns = balun_now_ns();
-    for (int i = 0; i < trial->repeats; i++)
-      run_commands((cpu_queue *)queue, trial->first, trial->end);
-    trial->samples_us[sample] = balun_us_since(start_ns) / trial->repeats;
+    for (int i = 0; i < trial->passes; i++)
+      run_dispatches((cpu_queue *)queue, trial->first, trial->end);
+    trial->samples->us[trial->samples->count++] = balun_us_since(start_ns) / trial->passes;
   }
   return BALUN_OK;
 }
@@ -185,5 +196,5 @@ const balun_backend balun_cpu_backend = {
     .destroy_queue = destroy_queue,
     .run = run,
     .queue_copy = queue_copy,
-    .time = time_commands,
+    .time = time_dispatches,
 };

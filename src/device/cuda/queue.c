@@ -1,16 +1,12 @@
-// A context on a GPU: a stream of its own, and its launches as one CUDA graph, a chain that is
+// A context on a GPU: a stream of its own, and its dispatches as one CUDA graph, a chain that is
 // instantiated once. A run patches the nodes whose arguments changed, and replays it.
 //
 // Where the target overlaps launches, the links are programmatic: a kernel starts while the one
 // before it still runs, and waits for it by itself before touching memory.
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/cuda/cuda.h"
-
-typedef struct cuda_step {
-  balun_cuda_kernel_node kernel; // its parameters point into the command list
-  void *node;                    // in the queue's own chain; NULL if the grid is empty
-} cuda_step;
 
 typedef struct cuda_chain {
   void *graph, *executable;
@@ -19,9 +15,18 @@ typedef struct cuda_chain {
 typedef struct cuda_queue {
   balun_queue base;
   cuda_chain chain;
-  void *event; // for ordering against other streams
-  cuda_step steps[];
+  void *event;  // for ordering against other streams
+  void **nodes; // of each dispatch, in `chain`; NULL if its grid is empty
+  int32_t steps[BALUN_MAX_REPEAT_DEPTH];
+  balun_cuda_kernel_node kernels[]; // of each command; their parameters point into it and `steps`
 } cuda_queue;
+
+// Holds until the next call, which is enough: the driver copies the parameters that it is given.
+static const balun_cuda_kernel_node *kernel_of(cuda_queue *queue, int dispatch) {
+  const balun_dispatch *d = &queue->base.list->dispatches[dispatch];
+  memcpy(queue->steps, d->steps, sizeof queue->steps);
+  return &queue->kernels[d->launch];
+}
 
 // ---- Chains
 
@@ -40,22 +45,23 @@ static balun_status add_node(void *graph, const balun_cuda_kernel_node *kernel, 
   return BALUN_OK;
 }
 
-// Chains steps `first` to `end` - 1, `repeats` times over. One repeat never overlaps the next.
-static balun_status build_chain(cuda_queue *queue, int first, int end, int repeats,
+// Chains dispatches `first` to `end` - 1, `passes` times over. One pass never overlaps the next.
+static balun_status build_chain(cuda_queue *queue, int first, int end, int passes,
                                 cuda_chain *chain, balun_error *err) {
   bool overlaps = queue->base.device->target.overlaps_launches && balun_cuda.cuGraphAddDependencies;
   BALUN_CUDA_TRY(cuGraphCreate, &chain->graph, 0);
 
   void *last = NULL;
-  for (int repeat = 0; repeat < repeats; repeat++) {
-    const void *last_of_earlier_repeat = last;
-    for (cuda_step *step = queue->steps + first; step < queue->steps + end; step++) {
-      if (step->kernel.grid[0] == 0)
+  for (int pass = 0; pass < passes; pass++) {
+    const void *last_of_earlier_pass = last;
+    for (int i = first; i < end; i++) {
+      const balun_cuda_kernel_node *kernel = kernel_of(queue, i);
+      if (kernel->grid[0] == 0)
         continue;
-      bool overlap = overlaps && last != last_of_earlier_repeat;
-      BALUN_TRY(add_node(chain->graph, &step->kernel, last, overlap, &last, err));
+      bool overlap = overlaps && last != last_of_earlier_pass;
+      BALUN_TRY(add_node(chain->graph, kernel, last, overlap, &last, err));
       if (chain == &queue->chain)
-        step->node = last;
+        queue->nodes[i] = last;
     }
   }
 
@@ -78,10 +84,14 @@ static void destroy_event(void *event) {
 
 // ---- Queues
 
-static balun_status describe_step(balun_command_list *list, const balun_command *command,
-                                  cuda_step *step, balun_error *err) {
+static balun_status describe_kernel(cuda_queue *queue, int number, balun_error *err) {
+  balun_command_list *list = queue->base.list;
+  const balun_command *command = &list->commands[number];
   const balun_launch *launch = command->launch;
-  void **parameters = calloc((size_t)launch->n_arguments + BALUN_MAX_SIZES, sizeof *parameters);
+
+  // The driver reads only as many as the kernel has.
+  size_t n_parameters = (size_t)launch->n_arguments + BALUN_MAX_SIZES + BALUN_MAX_REPEAT_DEPTH;
+  void **parameters = calloc(n_parameters, sizeof *parameters);
   if (!parameters)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
 
@@ -89,8 +99,10 @@ static balun_status describe_step(balun_command_list *list, const balun_command 
     parameters[i] = &command->arguments[i];
   for (int i = 0; i < list->n_sizes; i++)
     parameters[launch->n_arguments + i] = &list->sizes[i];
+  for (int i = 0; i < BALUN_MAX_REPEAT_DEPTH; i++)
+    parameters[launch->n_arguments + list->n_sizes + i] = &queue->steps[i];
 
-  step->kernel = (balun_cuda_kernel_node){
+  queue->kernels[number] = (balun_cuda_kernel_node){
       .function = command->function,
       .grid = {(unsigned)launch->groups, 1, 1},
       .block = {(unsigned)launch->lanes, 1, 1},
@@ -106,14 +118,18 @@ static balun_status prepare_queue(cuda_queue *queue, balun_error *err) {
   BALUN_CUDA_TRY(cuEventCreate, &queue->event, CU_EVENT_DISABLE_TIMING);
 
   balun_command_list *list = queue->base.list;
+  queue->nodes = calloc((size_t)list->n_dispatches + 1, sizeof *queue->nodes);
+  if (!queue->nodes)
+    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+
   for (int i = 0; i < list->n_commands; i++)
-    BALUN_TRY(describe_step(list, &list->commands[i], &queue->steps[i], err));
-  return build_chain(queue, 0, list->n_commands, 1, &queue->chain, err);
+    BALUN_TRY(describe_kernel(queue, i, err));
+  return build_chain(queue, 0, list->n_dispatches, 1, &queue->chain, err);
 }
 
 balun_status balun_cuda_create_queue(balun_device *device, balun_command_list *list,
                                      balun_queue **out, balun_error *err) {
-  cuda_queue *queue = calloc(1, sizeof *queue + (size_t)list->n_commands * sizeof *queue->steps);
+  cuda_queue *queue = calloc(1, sizeof *queue + (size_t)list->n_commands * sizeof *queue->kernels);
   if (!queue)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
   queue->base = (balun_queue){.device = device, .list = list};
@@ -138,23 +154,36 @@ void balun_cuda_destroy_queue(balun_queue *queue) {
   destroy_event(own->event);
 
   for (int i = 0; i < queue->list->n_commands; i++)
-    free(own->steps[i].kernel.parameters);
+    free(own->kernels[i].parameters);
+  free(own->nodes);
   free(own);
 }
 
+static bool has_changes(const balun_command_list *list) {
+  for (int i = 0; i < list->n_commands; i++)
+    if (list->commands[i].changed)
+      return true;
+  return false;
+}
+
+static balun_status patch_nodes(cuda_queue *queue, balun_error *err) {
+  balun_command_list *list = queue->base.list;
+  for (int i = 0; i < list->n_dispatches; i++)
+    if (list->commands[list->dispatches[i].launch].changed && queue->nodes[i])
+      BALUN_CUDA_TRY(cuGraphExecKernelNodeSetParams, queue->chain.executable, queue->nodes[i],
+                     kernel_of(queue, i));
+
+  for (int i = 0; i < list->n_commands; i++)
+    list->commands[i].changed = false;
+  return BALUN_OK;
+}
+
 balun_status balun_cuda_run(balun_queue *queue, balun_error *err) {
-  const cuda_queue *own = (cuda_queue *)queue;
+  cuda_queue *own = (cuda_queue *)queue;
   BALUN_CUDA_ENTER(queue->device);
 
-  for (int i = 0; i < queue->list->n_commands; i++) {
-    balun_command *command = &queue->list->commands[i];
-    const cuda_step *step = &own->steps[i];
-    if (command->changed && step->node)
-      BALUN_CUDA_TRY(cuGraphExecKernelNodeSetParams, own->chain.executable, step->node,
-                     &step->kernel);
-    command->changed = false;
-  }
-
+  if (has_changes(queue->list))
+    BALUN_TRY(patch_nodes(own, err));
   BALUN_CUDA_TRY(cuGraphLaunch, own->chain.executable, queue->stream);
   return BALUN_OK;
 }
@@ -198,19 +227,25 @@ static balun_status take_samples(cuda_queue *queue, const balun_trial *trial, st
   void *stream = queue->base.stream;
   BALUN_CUDA_TRY(cuEventCreate, &watch->start, 0);
   BALUN_CUDA_TRY(cuEventCreate, &watch->stop, 0);
-  BALUN_TRY(build_chain(queue, trial->first, trial->end, trial->repeats, &watch->chain, err));
 
-  for (int sample = 0; sample < trial->n_samples; sample++) {
+  // A long chain is slow to build, and this one may be there already.
+  bool is_one_run =
+      trial->passes == 1 && trial->end - trial->first == queue->base.list->n_dispatches;
+  if (!is_one_run)
+    BALUN_TRY(build_chain(queue, trial->first, trial->end, trial->passes, &watch->chain, err));
+  void *executable = is_one_run ? queue->chain.executable : watch->chain.executable;
+
+  for (int64_t began_ns = balun_now_ns(); balun_samples_wanted(trial->samples, began_ns);) {
     // The first launch keeps the device busy while the host queues the one that counts.
-    BALUN_CUDA_TRY(cuGraphLaunch, watch->chain.executable, stream);
+    BALUN_CUDA_TRY(cuGraphLaunch, executable, stream);
     BALUN_CUDA_TRY(cuEventRecord, watch->start, stream);
-    BALUN_CUDA_TRY(cuGraphLaunch, watch->chain.executable, stream);
+    BALUN_CUDA_TRY(cuGraphLaunch, executable, stream);
     BALUN_CUDA_TRY(cuEventRecord, watch->stop, stream);
     BALUN_CUDA_TRY(cuStreamSynchronize, stream);
 
     float elapsed_ms;
     BALUN_CUDA_TRY(cuEventElapsedTime, &elapsed_ms, watch->start, watch->stop);
-    trial->samples_us[sample] = 1e3 * elapsed_ms / trial->repeats;
+    trial->samples->us[trial->samples->count++] = 1e3 * elapsed_ms / trial->passes;
   }
   return BALUN_OK;
 }

@@ -1,5 +1,6 @@
 #include "support/runtime.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -58,54 +59,76 @@ balun_graph *balun_test_parabola_graph(void) {
   return g;
 }
 
-// Every kernel has three arrays, and does `body` for each i below n, with `slot` a float of local
-// memory that is its own. There are 64 lanes in a group, and slots lie past CUDA's default 48 KB.
+// There are 64 lanes in a group, and slots lie past CUDA's default 48 KB.
 enum { LANES = 64, GROUPS = BALUN_TEST_BOUND / LANES, LOCAL_BYTES = 60 << 10 };
 
-#define C_KERNEL(name, body)                                                            \
-  "void " name "(void *const *arguments, const int *sizes, int first, int end,\n"       \
-  "    void *local) {\n"                                                                \
-  "  float *a = arguments[0], *b = arguments[1], *out = arguments[2];\n"                \
-  "  volatile float *slot = (float *)local + 15000;\n"                                  \
-  "  for (int i = first * 64, n = sizes[0]; i < end * 64 && i < n; i++) { " body " }\n" \
-  "}\n"
+static const char c_kernel[] =
+    "void %s(void *const *arguments, const int *sizes, int first, int end, void *local) {\n"
+    "  float *a = arguments[0], *b = arguments[1], *out = arguments[2];\n"
+    "  volatile float *slot = (float *)local + 15000;\n"
+    "  int n = sizes[0]%s;\n"
+    "  for (int i = first * 64; i < end * 64 && i < n; i++) { %s }\n"
+    "}\n";
 
-#define CUDA_KERNEL(name, body)                                                      \
-  "extern \"C\" __global__ void " name "(float *a, float *b, float *out, int n) {\n" \
-  "  extern __shared__ float local[];\n"                                             \
-  "  volatile float *slot = local + 15000 + threadIdx.x;\n"                          \
-  "#if __CUDA_ARCH__ >= 900\n"                                                       \
-  "  asm volatile(\"griddepcontrol.launch_dependents;\");\n"                         \
-  "  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n"                       \
-  "#endif\n"                                                                         \
-  "  int i = blockIdx.x * 64 + threadIdx.x;\n"                                       \
-  "  if (i < n) { " body " }\n"                                                      \
-  "}\n"
+static const char cuda_kernel[] =
+    "extern \"C\" __global__ void %s(float *a, float *b, float *out, int n%s) {\n"
+    "  extern __shared__ float local[];\n"
+    "  volatile float *slot = local + 15000 + threadIdx.x;\n"
+    "#if __CUDA_ARCH__ >= 900\n"
+    "  asm volatile(\"griddepcontrol.launch_dependents;\");\n"
+    "  asm volatile(\"griddepcontrol.wait;\" ::: \"memory\");\n"
+    "#endif\n"
+    "  int i = blockIdx.x * 64 + threadIdx.x;\n"
+    "  if (i < n) { %s }\n"
+    "}\n";
 
-#define LAUNCH(KERNEL, name, body, arguments) \
-  { name, KERNEL(name, body), "by hand", GROUPS, LANES, LOCAL_BYTES, 3, arguments, 20 }
-
-#define LAUNCHES(KERNEL)                                                                          \
-  {                                                                                               \
-    LAUNCH(KERNEL, "scale", "out[n - 1 - i] = a[i] * b[0];", scale_arguments),                    \
-        LAUNCH(KERNEL, "shift", "*slot = a[i]; out[n - 1 - i] = *slot + b[0];", shift_arguments), \
-        LAUNCH(KERNEL, "multiply", "out[i] = a[i] * b[i];", multiply_arguments)                   \
+balun_launch balun_test_launch(const balun_target *target, const balun_test_kernel *kernel,
+                               balun_test_source *source) {
+  bool cuda = target->dialect == BALUN_DIALECT_CUDA;
+  char steps[BALUN_MAX_REPEAT_DEPTH * 40] = "";
+  for (int i = 0; i < kernel->depth; i++) {
+    char *end = steps + strlen(steps);
+    if (cuda)
+      snprintf(end, 40, ", int step%d", i);
+    else
+      snprintf(end, 40, ", step%d = sizes[%d]", i, i + 1);
   }
+
+  snprintf(source->text, sizeof source->text, cuda ? cuda_kernel : c_kernel, kernel->name, steps,
+           kernel->body);
+  return (balun_launch){
+      kernel->name, source->text, "by hand", GROUPS, LANES, LOCAL_BYTES, 3, kernel->arguments, 20};
+}
 
 balun_program balun_test_parabola_program(const balun_target *target) {
   static const float constants[] = {3, 1};
-  static const balun_argument scale_arguments[] = {
-      {BALUN_MEMORY_INPUT, 0}, {BALUN_MEMORY_CONSTANT, 0}, {BALUN_MEMORY_SCRATCH, 0}};
-  static const balun_argument shift_arguments[] = {{BALUN_MEMORY_SCRATCH, 0},
-                                                   {BALUN_MEMORY_CONSTANT, sizeof(float)},
-                                                   {BALUN_MEMORY_SCRATCH, BALUN_TEST_BYTES}};
-  static const balun_argument multiply_arguments[] = {
-      {BALUN_MEMORY_SCRATCH, BALUN_TEST_BYTES}, {BALUN_MEMORY_INPUT, 0}, {BALUN_MEMORY_OUTPUT, 0}};
-  static const balun_launch in_c[] = LAUNCHES(C_KERNEL), in_cuda[] = LAUNCHES(CUDA_KERNEL);
+  static const balun_test_kernel kernels[] = {
+      {"scale",
+       0,
+       "out[n - 1 - i] = a[i] * b[0];",
+       {{BALUN_MEMORY_INPUT, 0}, {BALUN_MEMORY_CONSTANT, 0}, {BALUN_MEMORY_SCRATCH, 0}}},
+      {"shift",
+       0,
+       "*slot = a[i]; out[n - 1 - i] = *slot + b[0];",
+       {{BALUN_MEMORY_SCRATCH, 0},
+        {BALUN_MEMORY_CONSTANT, sizeof(float)},
+        {BALUN_MEMORY_SCRATCH, BALUN_TEST_BYTES}}},
+      {"multiply",
+       0,
+       "out[i] = a[i] * b[i];",
+       {{BALUN_MEMORY_SCRATCH, BALUN_TEST_BYTES},
+        {BALUN_MEMORY_INPUT, 0},
+        {BALUN_MEMORY_OUTPUT, 0}}},
+  };
+
+  static _Thread_local balun_test_source sources[BALUN_COUNT(kernels)];
+  static _Thread_local balun_launch launches[BALUN_COUNT(kernels)];
+  for (int i = 0; i < BALUN_COUNT(kernels); i++)
+    launches[i] = balun_test_launch(target, &kernels[i], &sources[i]);
 
   return (balun_program){
-      .n_launches = BALUN_COUNT(in_c),
-      .launches = target->dialect == BALUN_DIALECT_CUDA ? in_cuda : in_c,
+      .n_launches = BALUN_COUNT(launches),
+      .launches = launches,
       .constants = constants,
       .constant_bytes = sizeof constants,
       .scratch_bytes = 2 * (int64_t)BALUN_TEST_BYTES,

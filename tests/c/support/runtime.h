@@ -28,8 +28,25 @@ balun_device *balun_test_open(const char *name);
 // Runs a group of tests once for each device present, with the device as their state.
 int balun_test_on_every_device(const struct CMUnitTest *tests, size_t count);
 
+// A kernel of three arrays, a, b and out, that does `body` for each i below n. That may use `slot`,
+// a float of local memory that is its own, and step0, step1 and so on for `depth` repeats.
+typedef struct balun_test_kernel {
+  const char *name;
+  int depth;
+  const char *body;
+  balun_argument arguments[3];
+} balun_test_kernel;
+
+typedef struct balun_test_source {
+  char text[1024];
+} balun_test_source;
+
+// The launch points into the kernel and the source.
+balun_launch balun_test_launch(const balun_target *target, const balun_test_kernel *kernel,
+                               balun_test_source *source);
+
 balun_graph *balun_test_parabola_graph(void);
-// Each kernel reads what other work-groups of the one before it wrote.
+// Each kernel reads what other work-groups of the one before it wrote. Valid until the next call.
 balun_program balun_test_parabola_program(const balun_target *target);
 // Pairs a program with the graph above, with no scheduler and no cache.
 balun_status balun_test_build(const balun_program *program, balun_device *device,
