@@ -157,6 +157,10 @@ const balun_node *balun_node_butterfly(balun_graph *g, const balun_node *x, int 
   return apply(g, BALUN_OP_BUTTERFLY, x, &x->shape, axis, inverse);
 }
 
+const balun_node *balun_node_stored(balun_graph *g, const balun_node *x) {
+  return apply(g, BALUN_OP_STORED, x, &x->shape, 0, 0);
+}
+
 const balun_node *balun_node_factor(balun_graph *g, balun_op op, const balun_node *x) {
   balun_shape shape = x->shape;
   if (op == BALUN_OP_LU)

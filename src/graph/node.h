@@ -157,6 +157,9 @@ const balun_node *balun_node_fft(balun_graph *g, balun_fft_kind kind, const balu
 // The scheduler makes these from FFTs.
 const balun_node *balun_node_butterfly(balun_graph *g, const balun_node *x, int axis, bool inverse);
 
+// STORED: x itself, which the scheduler must put in memory as it is shaped.
+const balun_node *balun_node_stored(balun_graph *g, const balun_node *x);
+
 // Factorizations of the last two axes, [m, n], in 32 or 64 bits. Side results ride along as extra
 // rows or columns of the same type, so that each is one tensor.
 //   CHOLESKY  [n, n]: reads and gives the lower triangle, zeros above. A pivot that is not positive

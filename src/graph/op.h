@@ -83,6 +83,7 @@ enum {
   X(REDUCE, "reduce", 1, BALUN_ANY, 0)             \
   X(CUMULATIVE, "cumulative", 1, BALUN_ANY, 0)     \
   X(FFT, "fft", 1, BALUN_NUMBERS, 0)               \
+  X(STORED, "stored", 1, BALUN_ANY, 0)             \
   X(BUTTERFLY, "butterfly", 1, BALUN_COMPLEXES, 0) \
   X(CHOLESKY, "cholesky", 1, BALUN_NUMBERS, 0)     \
   X(SOLVE, "solve", 2, BALUN_NUMBERS, 0)           \

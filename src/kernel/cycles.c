@@ -50,8 +50,8 @@ static double thread_access_passes(const balun_instr *x) {
     return 8;
   int64_t item_bytes = (int64_t)balun_dtype_size(x->dtype), offsets[WARP];
   int64_t access_bytes = item_bytes * balun_max(1, x->kind == BALUN_LOAD ? x->count : x->n_in);
-  int64_t counters[BALUN_FIRST_BOUND_VALUE] = {0}, sizes[BALUN_MAX_SIZES];
-  for (int i = 0; i < BALUN_MAX_SIZES; i++)
+  int64_t counters[BALUN_FIRST_BOUND_VALUE] = {0}, sizes[2 * BALUN_MAX_SIZES];
+  for (int i = 0; i < BALUN_COUNT(sizes); i++)
     sizes[i] = 1 << 12;
   for (int lane = 0; lane < WARP; lane++) {
     counters[BALUN_LANE_VARIABLE] = lane;

@@ -58,6 +58,7 @@ typedef enum balun_instr_kind {
   BALUN_LOOP,           // runs `body`
   // Effects
   BALUN_STORE,    // buffer[index + k] = in[k]
+  BALUN_FETCH,    // brings buffer[index], which may lie anywhere, into the cache
   BALUN_BARRIER,  // all lanes' earlier stores are seen by all lanes' later loads
   BALUN_AWAIT,    // until the kernel before this one has finished
   BALUN_CONTINUE, // leaves the loop unless in[0] holds; vector lanes leave when none holds

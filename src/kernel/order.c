@@ -75,11 +75,11 @@ static void order_block(balun_kernel *k, balun_block *block) {
 
   bool only_stores = true;
   BALUN_EACH (effect, block->effects)
-    only_stores = only_stores && (*effect)->kind == BALUN_STORE;
+    only_stores = only_stores && ((*effect)->kind == BALUN_STORE || (*effect)->kind == BALUN_FETCH);
   bool hide_latency = k->target->lanes_are_threads && only_stores && block->parent;
   if (hide_latency)
     BALUN_EACH (effect, block->effects)
-      place_operands(k, *effect);
+      (*effect)->kind == BALUN_FETCH ? place(k, effect) : place_operands(k, *effect);
 
   BALUN_EACH (effect, block->effects)
     place(k, effect);
@@ -107,7 +107,7 @@ static void merge_in_block(balun_kernel *k, balun_block *block, const merger *m)
     if (x->body)
       merge_in_block(k, x->body, m);
     k->current = block;
-    const balun_index *base = x->buffer ? m->base_of(k, x) : NULL;
+    const balun_index *base = x->buffer && x->kind != BALUN_FETCH ? m->base_of(k, x) : NULL;
     if (!base)
       continue;
     const void *key[] = {x->buffer, base, x->guard, x->kind == BALUN_STORE ? block : NULL};

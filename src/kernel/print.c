@@ -342,6 +342,8 @@ static const char *statement(printer *p, const balun_instr *x) {
   switch (x->kind) {
   case BALUN_STORE:
     return store(p, x);
+  case BALUN_FETCH:
+    return WORDS(p, "fetch(%s)", address(p, x));
   case BALUN_BARRIER:
     return "barrier()";
   case BALUN_AWAIT:

@@ -40,7 +40,8 @@ static bool describe_processor(const char *name, balun_target *out) {
     out->subgroup_lanes = out->max_group_lanes = out->resident_lanes = processors[i].lanes;
     out->registers = processors[i].registers;
     out->has_fma = processors[i].has_fma;
-    out->local_bytes = 512 << 10;
+    out->local_bytes = 2 << 20;
+    out->own_cache_bytes = 1 << 20;
     out->near_cache_bytes = 32 << 10;
     out->far_cache_bytes = 24 << 20;
     out->clock_ghz = 3.5;
@@ -71,7 +72,7 @@ static bool describe_gpu(const char *name, balun_target *out) {
   out->resident_lanes = gpus[i].resident_lanes;
   out->registers = 255;
   out->core_registers = 65536;
-  out->local_bytes = out->near_cache_bytes = (int64_t)gpus[i].local_kb << 10;
+  out->local_bytes = out->near_cache_bytes = out->own_cache_bytes = (int64_t)gpus[i].local_kb << 10;
   out->far_cache_bytes = (int64_t)gpus[i].cache_mb << 20;
   out->clock_ghz = gpus[i].clock_ghz;
   out->issue_rate = 4;

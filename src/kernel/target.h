@@ -22,6 +22,7 @@ typedef struct balun_target {
   int64_t core_registers;   // that the lanes on a core share
   int64_t local_bytes;      // that one work-group can use
   int64_t near_cache_bytes; // a core's first-level cache
+  int64_t own_cache_bytes;  // the largest that it has to itself
   int64_t far_cache_bytes;  // the last-level cache
   double clock_ghz;
   double issue_rate;           // instructions a cycle on one core, each for a whole subgroup

@@ -2,6 +2,15 @@
 #include "base/numbers.h"
 #include "schedule/lower.h"
 
+// The steps of spread loops come after the sizes.
+static void name_steps(balun_lowering *l, int loop) {
+  if (!loop)
+    return;
+  name_steps(l, balun_loop_parent(l->plan, loop));
+  l->steps[loop] = balun_index_symbol(l->k->pool, l->k->n_sizes++, 0,
+                                      l->plan->loops[loop]->node->attr.steps - 1);
+}
+
 balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **layouts,
                                     balun_arena *arena, int lanes) {
   balun_plan *plan = f->plan;
@@ -9,18 +18,19 @@ balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **lay
   l.k = balun_kernel_create(arena, &plan->g->pool, &plan->target, f->groups, lanes);
   l.k->n_sizes = plan->g->sizes.count;
   l.steps = BALUN_NEW(arena, const balun_index *, BALUN_FIRST_LOOP + plan->g->loop_parents.count);
-  l.parities =
-      BALUN_NEW(arena, const balun_index *, BALUN_FIRST_LOOP + plan->g->loop_parents.count);
-
-  const balun_index *rest = l.k->group;
-  for (int d = f->tiled->digits.count - 1; d >= 0; d--) {
-    int64_t extent = f->tiled->digits.digits[d].extent, size = f->tile.extents[d];
-    int64_t tiles = balun_ceil_div(extent, size), granule = balun_tile_granule(extent, size);
-    l.origins[d] = balun_index_min(balun_index_scale(balun_index_mod(rest, tiles), size / granule),
-                                   balun_index_constant(l.k->pool, (extent - size) / granule));
-    rest = balun_index_div(rest, tiles);
-  }
+  name_steps(&l, f->loop);
+  balun_tile_origins(f, l.k->group, l.origins);
   return l;
+}
+
+// A step reads one copy of a carry and writes the other. The start goes to copy 0.
+static const balun_index *copy_in_use(const balun_lowering *l, const balun_array *carry,
+                                      bool writing) {
+  const balun_index *step = l->steps[carry->loop];
+  if (!step)
+    return balun_index_constant(l->k->pool, writing ? 0 : carry->unit->node->attr.steps & 1);
+  const balun_index *read = balun_index_mod(step, 2);
+  return writing ? balun_index_shift(balun_index_scale(read, -1), 1) : read;
 }
 
 const balun_index *balun_box_start(balun_lowering *l, balun_span span) {
@@ -88,7 +98,8 @@ static bool reaches_past_end(const balun_array *array, int axis) {
   return false;
 }
 
-static place place_in_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
+static place place_in_device(balun_lowering *l, balun_array *array, const balun_index *const *at,
+                             bool writing) {
   const balun_shape *shape = &array->node->shape;
   balun_index_pool *pool = l->k->pool;
   bool is_complex = balun_dtype_is(array->node->dtype, BALUN_COMPLEXES);
@@ -108,9 +119,13 @@ static place place_in_device(balun_lowering *l, balun_array *array, const balun_
     stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
   }
 
+  int64_t other_copy = array->kind == BALUN_ARRAY_CARRY ? balun_copy_elements(l->plan, array) : 0;
+  if (other_copy)
+    p.index = balun_index_add_scaled(p.index, copy_in_use(l, array, writing), other_copy);
+
   void **buffer = buffer_slot(l, array, false);
   if (!*buffer)
-    *buffer = new_device_buffer(l, array, balun_index_shift(stride, plane));
+    *buffer = new_device_buffer(l, array, balun_index_shift(stride, plane + other_copy));
   p.buffer = *buffer;
   return p;
 }
@@ -156,12 +171,8 @@ static place place_in_local(balun_lowering *l, int number, const balun_index *co
       p.inside = balun_index_mul(p.inside, balun_index_within(digits[d], region->box[d].extent));
   }
 
-  // A step reads one copy of a carry and writes the other. The start goes to copy 0.
-  if (array->kind == BALUN_ARRAY_CARRY && (!writing || l->task->visit.stage->loop == array->loop)) {
-    p.index = balun_index_add_scaled(p.index, l->parities[array->loop],
-                                     writing ? -layout->copy : layout->copy);
-    p.index = balun_index_shift(p.index, writing ? layout->copy : 0);
-  }
+  if (array->kind == BALUN_ARRAY_CARRY && region->is_local)
+    p.index = balun_index_add_scaled(p.index, copy_in_use(l, array, writing), layout->copy);
 
   void **buffer = buffer_slot(l, array, true);
   if (!*buffer)
@@ -178,7 +189,18 @@ static balun_value load(balun_lowering *l, balun_dtype dtype, place p) {
 }
 
 balun_value balun_read_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
-  return load(l, array->node->dtype, place_in_device(l, array, at));
+  return load(l, array->node->dtype, place_in_device(l, array, at, false));
+}
+
+void balun_fetch_device(balun_lowering *l, balun_array *array, const balun_index *const *at,
+                        const balun_index *further) {
+  place p = place_in_device(l, array, at, false);
+  bool is_complex = balun_dtype_is(array->node->dtype, BALUN_COMPLEXES),
+       has_planes = p.imaginary > 1;
+  p.index = balun_index_add_scaled(p.index, further, is_complex && !has_planes ? 2 : 1);
+  for (int64_t plane = 0; plane <= has_planes; plane++)
+    balun_emit(l->k, &(balun_instr){BALUN_FETCH, .dtype = p.buffer->dtype, .buffer = p.buffer,
+                                    .index = balun_index_shift(p.index, plane * p.imaginary)});
 }
 
 balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_index *const *at) {
@@ -195,8 +217,15 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
 void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
                        balun_value value, const balun_index *guard) {
   int number = balun_region_number(l->footprint, array);
+  array = array->destination ? array->destination : array;
+  const balun_index *in_stack[1 + BALUN_MAX_RANK] = {l->steps[array->loop]};
+  if (array->kind == BALUN_ARRAY_STACK && !l->task->is_copy) {
+    for (int k = 1; k < array->node->shape.rank; k++)
+      in_stack[k] = at[k - 1];
+    at = in_stack;
+  }
   place p = l->layouts[number]->in_use ? place_in_local(l, number, at, true)
-                                       : place_in_device(l, array, at);
+                                       : place_in_device(l, array, at, true);
   balun_dtype dtype = array->node->dtype;
   guard = balun_index_mul(guard, p.inside);
   balun_store(l->k, p.buffer, p.index, balun_to_stored(l->k, dtype, value.re), guard);

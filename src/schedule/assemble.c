@@ -63,10 +63,14 @@ static void add_units(balun_assembly *a, const balun_stages *units, int first, i
 }
 
 static void add_unit(balun_assembly *a, const balun_stage *unit) {
-  if (unit->node->op != BALUN_OP_LOOP) {
+  if (unit->array) {
     BALUN_EACH (visit, a->footprint->visits)
       if (visit->stage == unit)
         add_task(a, (balun_task){.visit = *visit});
+    return;
+  }
+  if (unit->node->op != BALUN_OP_LOOP) {
+    add_units(a, &unit->after, 0, unit->after.count);
     return;
   }
   bool needed = false;
@@ -103,6 +107,26 @@ static void choose_mappings(balun_assembly *a) {
   const balun_target *target = &a->footprint->plan->target;
   if (target->lanes_are_threads)
     a->lanes = (int)balun_min(a->lanes, balun_round_up(busiest, target->subgroup_lanes));
+}
+
+// A GPU asks for everything at once. A CPU can have only a few lines on their way at a time.
+static void share_out_fetching(balun_assembly *a) {
+  const balun_footprint *f = a->footprint;
+  bool threads = f->plan->target.lanes_are_threads;
+  double total = 0, done = 0;
+  BALUN_EACH (step, a->steps) {
+    if (step->kind != BALUN_STEP_TASK)
+      return;
+    total += step->task.cycles;
+  }
+  if (a->steps.count < 2 ||
+      f->groups <= (threads ? a->resident_groups : 2) * (int64_t)f->plan->target.cores)
+    return;
+  BALUN_EACH (step, a->steps) {
+    step->task.fetch_from = threads ? 0 : done / total;
+    done += step->task.cycles;
+    step->task.fetch_to = threads ? step == a->steps.items + 1 : done / total;
+  }
 }
 
 // Work-groups that lie past the run-time lengths of the result have nothing to do.
@@ -142,10 +166,14 @@ static void barrier(emitter *e) {
 }
 
 // A step reads the other copy of a carry than it writes.
+static bool is_own_carry(const balun_region *region) {
+  return region->array->kind == BALUN_ARRAY_CARRY && region->is_local;
+}
+
 static void emit_task(emitter *e, const balun_step *step) {
   const balun_footprint *f = e->a->footprint;
   BALUN_EACH (source, step->sources)
-    if (e->written[*source] && f->regions.items[*source]->array->kind != BALUN_ARRAY_CARRY)
+    if (e->written[*source] && !is_own_carry(f->regions.items[*source]))
       barrier(e);
   for (int other = 0; other < f->regions.count; other++)
     if (other != step->region && (e->read[other] || e->written[other]) &&
@@ -165,7 +193,6 @@ static void begin_loop(emitter *e, const balun_stage *unit) {
   k->fence = balun_open(k, unit->condition ? 2 : unit->node->attr.steps);
   k->fence->is_endless = unit->condition;
   e->l.steps[loop] = k->fence->counter;
-  e->l.parities[loop] = balun_index_mod(k->fence->counter, 2);
 }
 
 static void end_block(emitter *e) {
@@ -195,8 +222,7 @@ static void leave_loop(emitter *e, const balun_stage *unit) {
 
 static void end_loop(emitter *e, const balun_stage *unit) {
   end_block(e);
-  e->l.parities[unit->node->attr.loop] =
-      balun_index_constant(e->l.k->pool, unit->node->attr.steps & 1);
+  e->l.steps[unit->node->attr.loop] = NULL;
 }
 
 static balun_lowering emit_steps(balun_assembly *a) {
@@ -204,6 +230,8 @@ static balun_lowering emit_steps(balun_assembly *a) {
   emitter e = {a, .l = balun_start_lowering(f, a->layouts, a->arena, a->lanes)};
   e.read = BALUN_NEW(a->arena, bool, f->regions.count);
   e.written = BALUN_NEW(a->arena, bool, f->regions.count);
+  e.l.groups_ahead =
+      f->plan->target.lanes_are_threads ? (int64_t)a->resident_groups * f->plan->target.cores : 1;
   if (f->plan->target.lanes_are_threads)
     balun_emit(e.l.k, &(balun_instr){.kind = BALUN_AWAIT});
   leave_if_unneeded(&e.l);
@@ -223,24 +251,28 @@ static balun_lowering emit_steps(balun_assembly *a) {
   return e.l;
 }
 
-// Leaves each core room for as many work-groups as it will get, if the tasks can do without the
-// registers. Any that are then to spare go to prefetching.
-static void share_out_registers(const balun_assembly *a, balun_kernel *k, int64_t local_bytes) {
-  const balun_target *target = k->target;
-  int64_t needed = 0;
+static int registers_needed(const balun_assembly *a) {
+  int needed = 0;
   BALUN_EACH (step, a->steps)
-    needed = balun_max(needed, step->task.registers + ADDRESS_REGISTERS);
+    needed = (int)balun_max(needed, step->task.registers + ADDRESS_REGISTERS);
+  return needed;
+}
 
-  int64_t rounds = balun_ceil_div(k->groups, target->cores);
-  int64_t most = balun_min(target->resident_lanes / k->lanes, 16);
+// As many work-groups as a core will get, if the tasks can do without the registers.
+static int count_resident_groups(const balun_assembly *a, int64_t local_bytes) {
+  const balun_target *target = &a->footprint->plan->target;
+  int64_t registers = balun_round_up(balun_max(registers_needed(a), 40), 8) * a->lanes;
+  int64_t most = balun_min(target->resident_lanes / a->lanes, 16);
   most = balun_min(most, target->local_bytes / (local_bytes + 1024));
-  most = balun_min(most,
-                   target->core_registers / (balun_round_up(balun_max(needed, 40), 8) * k->lanes));
-  k->resident_groups = (int)balun_max(1, balun_min(rounds, most));
+  most = balun_min(most, target->core_registers / registers);
+  return (int)balun_max(1, balun_min(balun_ceil_div(a->footprint->groups, target->cores), most));
+}
 
-  int64_t each =
-      balun_min(target->registers, target->core_registers / (k->resident_groups * k->lanes));
-  balun_kernel_prefetch(k, (int)balun_max(0, balun_min(each - needed - 8, 128)));
+static int spare_registers(const balun_assembly *a) {
+  const balun_target *target = &a->footprint->plan->target;
+  int64_t each = balun_min(target->registers,
+                           target->core_registers / ((int64_t)a->resident_groups * a->lanes));
+  return (int)balun_max(0, balun_min(each - registers_needed(a) - 8, 128));
 }
 
 balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
@@ -256,11 +288,15 @@ balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
   choose_mappings(&a);
   int64_t local_bytes = balun_allocate_local(&a);
 
+  a.resident_groups = count_resident_groups(&a, local_bytes);
+  share_out_fetching(&a);
+
   balun_lowering l = emit_steps(&a);
+  l.k->resident_groups = a.resident_groups;
   l.k->name = balun_format(plan->arena, "balun_kernel_%d", number);
   balun_kernel_finish(l.k);
   if (plan->target.lanes_are_threads)
-    share_out_registers(&a, l.k, local_bytes);
+    balun_kernel_prefetch(l.k, spare_registers(&a));
 
   balun_launch launch = {
       .name = l.k->name,

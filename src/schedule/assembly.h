@@ -25,7 +25,7 @@ typedef struct balun_step {
 typedef struct balun_assembly {
   balun_arena *arena;
   const balun_footprint *footprint;
-  int lanes;
+  int lanes, resident_groups;
   balun_layout **layouts; // by region
   BALUN_LIST(balun_step) steps;
 } balun_assembly;
@@ -33,6 +33,9 @@ typedef struct balun_assembly {
 // Gives every local region its offset, and returns the bytes that a work-group needs.
 int64_t balun_allocate_local(balun_assembly *a);
 bool balun_share_memory(const balun_assembly *a, int region, int other);
+
+// Whether the region is part of an array too large for the cache, and worth fetching ahead.
+bool balun_is_streamed(const balun_footprint *f, const balun_region *region);
 
 // What went into the kernel and why, as lines of text.
 const char *balun_explain(const balun_assembly *a);

@@ -88,10 +88,18 @@ bool balun_is_better_inlined(const balun_region *region) {
   return region->loads <= 1.2 * (double)balun_box_elements(region->box, array->digits.count);
 }
 
+// Such a table stays in the caches as it is.
+static bool is_small_constant(const balun_region *region) {
+  const balun_array *array = region->array;
+  return array->kind == BALUN_ARRAY_CONSTANT &&
+         balun_node_elements(array->node) * (int64_t)balun_dtype_size(array->node->dtype) <
+             (256 << 10);
+}
+
 bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region) {
   const balun_array *array = region->array;
   const balun_target *target = &f->plan->target;
-  if (region->is_local || region->is_result || array->kind == BALUN_ARRAY_CONSTANT ||
+  if (region->is_local || region->is_result || is_small_constant(region) ||
       balun_region_bytes(region) > target->local_bytes / 3)
     return false;
   if (target->lanes_are_threads && region->is_read_in_loop)
@@ -104,7 +112,7 @@ bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region
 }
 
 // Memory moves in whole lines, and a CPU's prefetcher needs a few to find each new row.
-static double bytes_moved(const balun_target *target, const balun_region *region) {
+static double bytes_moved(const balun_target *target, const balun_region *region, bool is_copied) {
   const balun_digits *digits = &region->array->digits;
   double item = (double)balun_dtype_size(region->array->node->dtype), row = item;
   int d = digits->count;
@@ -119,8 +127,12 @@ static double bytes_moved(const balun_target *target, const balun_region *region
   if (region->is_result)
     return bytes;
 
+  // Reading rows far apart again and again is slow, since they crowd into a few sets of the cache.
+  if (!target->lanes_are_threads && !is_copied && rows > 64 && region->loads > 8 * bytes / item)
+    return region->loads * item / 16;
+
   // A sparse reader touches less than its box, and one that overflows the cache reads it again.
-  double reuse = bytes > (double)target->local_bytes ? 8 * target->subgroup_lanes : INFINITY;
+  double reuse = bytes > (double)target->own_cache_bytes ? 8 * target->subgroup_lanes : INFINITY;
   return fmax(fmin(bytes, region->loads * line), region->loads * item / reuse);
 }
 
@@ -159,7 +171,7 @@ static totals add_up(const balun_footprint *f) {
       t.local_traffic += 2 * bytes;
     }
     if (!region->is_local) {
-      double moved = bytes_moved(&f->plan->target, region);
+      double moved = bytes_moved(&f->plan->target, region, copied);
       double whole = (double)balun_node_elements(region->array->node) *
                      (double)balun_dtype_size(region->array->node->dtype);
       t.group_bytes += moved;
@@ -217,7 +229,10 @@ static double vector_cycles(const balun_footprint *f, const totals *t) {
     busy += e->runs * ((e->sharers > 1 ? fmin(across, along) : across) / target->issue_rate + 12);
   }
   double outside_near_cache = 1 - fmin(1, (double)target->near_cache_bytes / (t->local_bytes + 1));
-  busy += outside_near_cache * t->local_traffic / 64;
+  double outside_own_cache =
+      1 - fmin(1, 0.7 * (double)target->own_cache_bytes / (t->local_bytes + 1));
+  busy += t->local_traffic *
+          (outside_near_cache / 64 + outside_own_cache / target->core_bytes_per_cycle);
 
   // The last work-group finishes alone.
   double rounds = ceil((double)f->groups / target->cores) + (f->groups > 1 ? 0.25 : 0);

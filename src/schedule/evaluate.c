@@ -186,6 +186,8 @@ static balun_value compute(balun_lowering *l, const balun_node *x, const balun_i
     return view(l, x, at);
   case BALUN_OP_CHOOSE:
     return choose(l, x, at);
+  case BALUN_OP_STORED:
+    return balun_evaluate(l, x->in[0], at);
   case BALUN_OP_INDEX:
     return position(l, x, at);
   case BALUN_OP_REDUCE:

@@ -72,6 +72,8 @@ static void print_task(balun_text *text, const balun_assembly *a, const balun_st
 const char *balun_explain(const balun_assembly *a) {
   balun_text text = {.arena = a->arena};
   int indent = 0;
+  if (a->footprint->loop)
+    balun_print(&text, "for each step of a loop that has work for the whole device:\n");
   BALUN_EACH (step, a->steps) {
     if (step->kind == BALUN_STEP_TASK)
       print_task(&text, a, step, indent);
@@ -84,7 +86,8 @@ const char *balun_explain(const balun_assembly *a) {
 
   BALUN_EACH (region, a->footprint->regions) {
     const balun_array *array = (*region)->array;
-    if (!array->unit || (*region)->is_local || (*region)->is_result)
+    if (!array->unit || array->kind == BALUN_ARRAY_CARRY || (*region)->is_local ||
+        (*region)->is_result)
       continue;
     balun_print(&text, "read ");
     print_extents(&text, &array->digits, (*region)->box);

@@ -39,7 +39,7 @@ int64_t balun_box_elements(const balun_span *box, int count) {
 
 int64_t balun_region_bytes(const balun_region *region) {
   const balun_array *array = region->array;
-  int64_t copies = array->kind == BALUN_ARRAY_CARRY ? 2 : 1;
+  int64_t copies = array->kind == BALUN_ARRAY_CARRY && region->is_local ? 2 : 1;
   return copies * balun_box_elements(region->box, array->digits.count) *
          (int64_t)balun_dtype_size(array->node->dtype);
 }
@@ -103,7 +103,7 @@ static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) 
   balun_region *region = balun_region_of(f, stage->array);
   if (!region)
     return;
-  balun_visit visit = {stage, region, .runs = balun_loop_runs(f->plan, stage->loop, 0)};
+  balun_visit visit = {stage, region, .runs = balun_loop_runs(f->plan, stage->loop, f->loop)};
   box_to_compute(f, stage, region, visit.box);
   region->is_local = !region->is_result;
   region->first = f->visits.count;
@@ -119,7 +119,7 @@ static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) 
     balun_region *source = demand(f, read->array, box);
     source->loads += dry ? 0 : read->loads * share * visit.runs;
     source->first = f->visits.count;
-    source->is_read_in_loop |= stage->loop != 0 && read->array->kind != BALUN_ARRAY_CONSTANT;
+    source->is_read_in_loop |= stage->loop > f->loop && read->array->kind != BALUN_ARRAY_CONSTANT;
   }
   if (!dry)
     BALUN_PUSH(f->arena, f->visits, visit);
@@ -159,7 +159,7 @@ static bool grow_carries(balun_footprint *f, const balun_stage *loop, bool widen
 }
 
 static void visit_unit(balun_footprint *f, const balun_stage *unit, bool dry) {
-  if (unit->node->op != BALUN_OP_LOOP) {
+  if (unit->array) {
     visit_stage(f, unit, dry);
     return;
   }
@@ -191,6 +191,19 @@ int64_t balun_tile_granule(int64_t extent, int64_t tile_extent) {
   return balun_gcd(extent, tile_extent);
 }
 
+void balun_tile_origins(const balun_footprint *f, const balun_index *group,
+                        const balun_index **origins) {
+  if (f->is_reversed)
+    group = balun_index_shift(balun_index_scale(group, -1), f->groups - 1);
+  for (int d = f->tiled->digits.count - 1; d >= 0; d--) {
+    int64_t extent = f->tiled->digits.digits[d].extent, size = f->tile.extents[d];
+    int64_t tiles = balun_ceil_div(extent, size), granule = balun_tile_granule(extent, size);
+    origins[d] = balun_index_min(balun_index_scale(balun_index_mod(group, tiles), size / granule),
+                                 balun_index_constant(group->pool, (extent - size) / granule));
+    group = balun_index_div(group, tiles);
+  }
+}
+
 const balun_array *balun_tiled_array(const balun_stage *unit, uint32_t *whole_digits) {
   *whole_digits = unit->unrolled;
   if (unit->array)
@@ -199,11 +212,11 @@ const balun_array *balun_tiled_array(const balun_stage *unit, uint32_t *whole_di
   BALUN_EACH (result, unit->results)
     if (balun_node_elements((*result)->node) > balun_node_elements(largest->node))
       largest = *result;
-  *whole_digits = largest->kind == BALUN_ARRAY_STACK && largest->node->shape.dims[0] > 1;
+  *whole_digits |= largest->kind == BALUN_ARRAY_STACK && largest->node->shape.dims[0] > 1;
   return largest;
 }
 
-// A loop's other results are cut along digits of the same length. A wrong guess only costs time.
+// A unit's other results are cut along digits of the same length. A wrong guess only costs time.
 static void demand_result(balun_footprint *f, balun_array *array) {
   const balun_digits *tiled = &f->tiled->digits;
   balun_span box[BALUN_MAX_RANK];
@@ -213,7 +226,9 @@ static void demand_result(balun_footprint *f, balun_array *array) {
   int first = array->kind == BALUN_ARRAY_STACK && array->node->shape.dims[0] > 1;
   for (int t = 0; t < tiled->count; t++) {
     int64_t extent = tiled->digits[t].extent, size = f->tile.extents[t];
-    int d = array == f->tiled ? t : first;
+    bool in_step = t >= first && t < array->digits.count && box[t].extent == extent &&
+                   array->digits.count == tiled->count;
+    int d = array == f->tiled || in_step ? t : first;
     while (d < array->digits.count && box[d].extent != extent)
       d++;
     if (d == array->digits.count || size == extent)
@@ -229,7 +244,8 @@ balun_footprint *balun_footprint_of(balun_plan *plan, balun_arena *arena, balun_
                                     const balun_tile *tile) {
   uint32_t whole_digits;
   balun_footprint *f = BALUN_NEW(arena, balun_footprint, 1);
-  *f = (balun_footprint){plan, arena, balun_tiled_array(unit, &whole_digits), *tile, .groups = 1};
+  *f = (balun_footprint){plan,  arena,       balun_tiled_array(unit, &whole_digits),
+                         *tile, .groups = 1, .loop = unit->loop};
   for (int d = 0; d < f->tiled->digits.count; d++)
     f->groups *= balun_ceil_div(f->tiled->digits.digits[d].extent, tile->extents[d]);
 

@@ -5,22 +5,46 @@
 // with the same set merge, and a few of the cheapest go on from each unit, so a chain is cut
 // optimally and the search stays linear in the program. A unit that several kernels take in is
 // computed by each.
-#include <stdlib.h>
+//
+// A loop has one more candidate: to be spread over the device, its body cut into kernels the same
+// way and launched once for each step.
 #include <string.h>
 
 #include "schedule/tiling.h"
 
 enum { BEAM_WIDTH = 4 };
 
+typedef struct {
+  balun_stage *unit;
+  const balun_candidate *candidate;
+} choice;
+
+// Kernels for a list of units, in the order they run.
+typedef struct balun_sequence {
+  BALUN_LIST(choice) choices;
+  double us, launches;
+  balun_stages sources; // the units outside the list that they read
+} sequence;
+
+struct balun_spread_loop {
+  sequence before, body, after;
+};
+
 typedef struct partial {
   const struct partial *previous;
-  balun_stage *unit; // of the kernel that was added last
-  const balun_candidate *kernel;
+  choice last;
   double us, promise;      // so far; and with a launch for each pending unit
   BALUN_LIST(int) pending; // orders, rising
 } partial;
 
 typedef BALUN_LIST(partial *) partials;
+
+typedef struct {
+  balun_plan *plan;
+  int levels_left;   // of loops that may be spread
+  int loop;          // that the units are in
+  partials *buckets; // 0 for finished plans, and 1 + k for those whose latest pending unit is k
+} grouper;
 
 static void add_pending(balun_arena *arena, partial *p, int order) {
   int at = p->pending.count;
@@ -34,11 +58,10 @@ static void add_pending(balun_arena *arena, partial *p, int order) {
   items[at] = order;
 }
 
-// Bucket 0 holds the finished plans, and bucket 1 + k those whose latest pending unit is k.
-static void offer(balun_plan *plan, partials *buckets, partial *p) {
+static void offer(const grouper *g, partial *p) {
   int count = p->pending.count;
-  partials *bucket = &buckets[count ? 1 + p->pending.items[count - 1] : 0];
-  p->promise = p->us + 2 * plan->target.launch_us * count;
+  partials *bucket = &g->buckets[count ? 1 + p->pending.items[count - 1] : 0];
+  p->promise = p->us + 2 * g->plan->target.launch_us * count;
 
   partial **worst = NULL;
   BALUN_EACH (other, *bucket) {
@@ -50,41 +73,138 @@ static void offer(balun_plan *plan, partials *buckets, partial *p) {
     worst = !worst || (*other)->promise > (*worst)->promise ? other : worst;
   }
   if (bucket->count < BEAM_WIDTH)
-    BALUN_PUSH(plan->arena, *bucket, p);
+    BALUN_PUSH(g->plan->arena, *bucket, p);
   else if (worst && p->promise < (*worst)->promise)
     *worst = p;
 }
 
-static void extend(balun_plan *plan, partials *buckets, const partial *from, balun_stage *unit,
-                   const balun_candidate *kernel) {
-  partial *p = BALUN_NEW(plan->arena, partial, 1);
-  *p = (partial){from, unit, kernel, .us = from->us + kernel->us};
+static void extend(const grouper *g, const partial *from, choice kernel) {
+  balun_arena *arena = g->plan->arena;
+  partial *p = BALUN_NEW(arena, partial, 1);
+  *p = (partial){from, kernel, .us = from->us + kernel.candidate->us};
   p->pending.count = p->pending.capacity = from->pending.count - 1;
-  p->pending.items =
-      balun_duplicate(plan->arena, from->pending.items, p->pending.count * sizeof(int));
-  BALUN_EACH (source, kernel->sources)
-    add_pending(plan->arena, p, (*source)->order);
-  offer(plan, buckets, p);
+  p->pending.items = balun_duplicate(arena, from->pending.items, p->pending.count * sizeof(int));
+  BALUN_EACH (source, kernel.candidate->sources)
+    if ((*source)->loop == g->loop)
+      add_pending(arena, p, (*source)->order);
+  offer(g, p);
+}
+
+// `inside` is the loop whose units the sequence has, or -1 if it has none of its own.
+static void append(balun_plan *plan, sequence *s, choice next, int inside) {
+  BALUN_PUSH(plan->arena, s->choices, next);
+  s->us += next.candidate->us;
+  s->launches += next.candidate->launches;
+  BALUN_EACH (source, next.candidate->sources)
+    if ((*source)->loop != inside)
+      BALUN_PUSH(plan->arena, s->sources, *source);
+}
+
+static void offer_to_spread(const grouper *outer, balun_stage *loop, balun_candidates *candidates);
+
+static sequence cut(grouper g, const balun_stages *units, const balun_stages *needed) {
+  g.buckets = BALUN_NEW(g.plan->arena, partials, units->count + 1);
+  partial *start = BALUN_NEW(g.plan->arena, partial, 1);
+  BALUN_EACH (unit, *needed)
+    add_pending(g.plan->arena, start, (*unit)->order);
+  offer(&g, start);
+
+  for (int order = units->count - 1; order >= 0; order--) {
+    if (!g.buckets[1 + order].count)
+      continue;
+    balun_stage *unit = units->items[order];
+    balun_candidates candidates = balun_candidates_for(g.plan, unit, true);
+    offer_to_spread(&g, unit, &candidates);
+    BALUN_EACH (from, g.buckets[1 + order])
+      BALUN_EACH (candidate, candidates)
+        extend(&g, *from, (choice){unit, candidate});
+  }
+
+  sequence s = {0};
+  for (const partial *p = g.buckets[0].items[0]; p->previous; p = p->previous)
+    append(g.plan, &s, p->last, g.loop);
+  return s;
+}
+
+// ---- Spreading a loop
+
+// A kernel may read the carry that it writes, so what it writes needs a name of its own.
+static balun_stage *under_alias(balun_plan *plan, balun_stage *stage) {
+  if (!stage->array || stage->array->kind == BALUN_ARRAY_STAGE)
+    return stage;
+  balun_stage *writer = balun_duplicate(plan->arena, stage, sizeof *stage);
+  writer->array = balun_new_array(plan, BALUN_ARRAY_STAGE, stage->node);
+  writer->array->digits = stage->digits;
+  writer->array->unit = writer;
+  writer->array->destination = stage->array;
+  return writer;
+}
+
+static sequence one_kernel_each(balun_plan *plan, const balun_stages *stages) {
+  sequence s = {0};
+  BALUN_EACH (stage, *stages) {
+    balun_stage *unit = under_alias(plan, *stage);
+    append(plan, &s, (choice){unit, balun_candidates_for(plan, unit, false).items}, -1);
+  }
+  return s;
+}
+
+static void offer_to_spread(const grouper *outer, balun_stage *loop, balun_candidates *candidates) {
+  balun_plan *plan = outer->plan;
+  double steps = loop->node->attr.steps;
+  if (loop->node->op != BALUN_OP_LOOP || loop->condition || !outer->levels_left ||
+      candidates->items[0].us < 3 * (steps + 2) * plan->target.launch_us)
+    return;
+
+  balun_stages body = {0}, writers = {0};
+  BALUN_EACH (unit, loop->body) {
+    balun_stage *renamed = under_alias(plan, *unit);
+    BALUN_PUSH(plan->arena, body, renamed);
+    if (renamed != *unit)
+      BALUN_PUSH(plan->arena, writers, renamed);
+  }
+  struct balun_spread_loop *spread = BALUN_NEW(plan->arena, struct balun_spread_loop, 1);
+  spread->before = one_kernel_each(plan, &loop->before);
+  spread->body =
+      cut((grouper){plan, outer->levels_left - 1, .loop = loop->node->attr.loop}, &body, &writers);
+  spread->after = one_kernel_each(plan, &loop->after);
+
+  balun_candidate c = {.spread = spread};
+  c.us = spread->before.us + steps * spread->body.us + spread->after.us;
+  c.launches = spread->before.launches + steps * spread->body.launches + spread->after.launches;
+  BALUN_EACH (source, spread->before.sources)
+    BALUN_PUSH(plan->arena, c.sources, *source);
+  BALUN_EACH (source, spread->body.sources)
+    BALUN_PUSH(plan->arena, c.sources, *source);
+  if (c.launches <= BALUN_MAX_REPEATED_LAUNCHES)
+    BALUN_PUSH(plan->arena, *candidates, c);
+}
+
+static void realize(balun_plan *plan, const sequence *s) {
+  BALUN_EACH (next, s->choices) {
+    const struct balun_spread_loop *spread = next->candidate->spread;
+    if (!spread) {
+      BALUN_PUSH(plan->arena, plan->kernels, balun_realize(plan, next->unit, next->candidate));
+      continue;
+    }
+    realize(plan, &spread->before);
+    int number = plan->repeats.count;
+    BALUN_PUSH(plan->arena, plan->repeats,
+               (balun_repeat){plan->kernels.count, 0, next->unit->node->attr.steps});
+    realize(plan, &spread->body);
+    plan->repeats.items[number].end = plan->kernels.count;
+    realize(plan, &spread->after);
+  }
 }
 
 void balun_group(balun_plan *plan) {
-  partials *buckets = BALUN_NEW(plan->arena, partials, plan->units.count + 1);
-  partial *start = BALUN_NEW(plan->arena, partial, 1);
+  balun_stages outputs = {0};
   BALUN_EACH (array, plan->arrays)
     if ((*array)->is_output)
-      add_pending(plan->arena, start, (*array)->unit->order);
-  offer(plan, buckets, start);
+      BALUN_PUSH(plan->arena, outputs, (*array)->unit);
 
-  for (int order = plan->units.count - 1; order >= 0; order--) {
-    if (!buckets[1 + order].count)
-      continue;
-    balun_stage *unit = plan->units.items[order];
-    balun_candidates kernels = balun_candidates_for(plan, unit);
-    BALUN_EACH (from, buckets[1 + order])
-      BALUN_EACH (kernel, kernels)
-        extend(plan, buckets, *from, unit, kernel);
-  }
-
-  for (const partial *p = buckets[0].items[0]; p->previous; p = p->previous)
-    BALUN_PUSH(plan->arena, plan->kernels, balun_realize(plan, p->unit, p->kernel));
+  sequence s = cut((grouper){plan, .levels_left = BALUN_MAX_REPEAT_DEPTH}, &plan->units, &outputs);
+  if (s.launches > BALUN_MAX_REPEATED_LAUNCHES)
+    s = cut((grouper){plan, .levels_left = 0}, &plan->units, &outputs);
+  realize(plan, &s);
 }

@@ -42,6 +42,8 @@ typedef struct balun_task {
   bool is_copy;
   balun_mapping mapping;
   int instructions, registers; // once the mapping is chosen
+  double cycles;
+  double fetch_from, fetch_to; // its share of fetching a later work-group's data, out of 1
 } balun_task;
 
 typedef struct balun_lowering {
@@ -51,7 +53,8 @@ typedef struct balun_lowering {
   balun_layout **layouts; // by region
   bool is_trial;          // then layouts are copied before they change
   const balun_index *origins[64];
-  const balun_index **steps, **parities; // by loop
+  const balun_index **steps; // by loop; NULL outside it
+  int64_t groups_ahead;      // how much later the work-group is whose data this one fetches
   BALUN_LIST(balun_argument) arguments;
   balun_table buffers;
 
@@ -71,6 +74,10 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
 balun_value balun_read_device(balun_lowering *l, balun_array *array, const balun_index *const *at);
 void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
                        balun_value value, const balun_index *guard);
+// Asks for the cache line that is `further` elements on in memory.
+void balun_fetch_device(balun_lowering *l, balun_array *array, const balun_index *const *at,
+                        const balun_index *further);
+void balun_fetch_ahead(balun_lowering *l, const balun_index *step, int64_t steps);
 int balun_region_number(const balun_footprint *f, const balun_array *array);
 // A start of a box, in the kernel's variables.
 const balun_index *balun_box_start(balun_lowering *l, balun_span span);
@@ -99,8 +106,8 @@ void balun_emit_task(balun_lowering *l, const balun_task *task);
 int64_t balun_task_lanes(const balun_task *task);
 
 // Tries mappings by building their code, keeps the fastest, and settles the layouts that it
-// implies. Returns the cycles that the device will spend on the task.
-double balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
-                            balun_task *task);
+// implies.
+void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
+                          balun_task *task);
 
 #endif

@@ -30,12 +30,11 @@ typedef struct {
 } search;
 
 static void enter_loops(balun_lowering *l, int loop) {
-  if (!loop)
+  if (loop <= l->footprint->loop)
     return;
   enter_loops(l, balun_loop_parent(l->plan, loop));
   int steps = (int)balun_loop_runs(l->plan, loop, balun_loop_parent(l->plan, loop));
   l->steps[loop] = balun_open(l->k, steps)->counter;
-  l->parities[loop] = balun_index_mod(l->steps[loop], 2);
 }
 
 // Builds the task alone in a kernel of its own.
@@ -45,8 +44,6 @@ static balun_lowering build(search *s, const balun_mapping *mapping) {
   balun_lowering l = balun_start_lowering(s->f, balun_duplicate(s->arena, s->layouts, layout_bytes),
                                           s->arena, s->lanes);
   l.is_trial = true;
-  for (int loop = 0; loop < l.plan->g->loop_parents.count; loop++)
-    l.parities[BALUN_FIRST_LOOP + loop] = balun_index_constant(l.k->pool, 0);
 
   s->task->mapping = *mapping;
   enter_loops(&l, s->task->visit.stage->loop);
@@ -148,6 +145,23 @@ static void consider_unrolling(search *s, const candidate *from, candidate *best
   }
 }
 
+// A long thin tile of sums has as many registers as a square one, and more loads.
+static void consider_reshaping(search *s, const candidate *from, candidate *best) {
+  for (int d = 0; d < s->count; d++) {
+    balun_mapping m = from->mapping;
+    if (s->task->visit.stage->unrolled >> d & 1 || m.unroll[d] < 4)
+      continue;
+    m.unroll[d] /= 2;
+    for (int e = 0; e <= s->count; e++) {
+      balun_mapping traded = m;
+      int *grown = e < s->count ? &traded.unroll[e] : &traded.repeat;
+      *grown *= 2;
+      if (e != d && (e == s->count || *grown <= s->task->visit.box[e].extent))
+        consider(s, from, traded, best);
+    }
+  }
+}
+
 static void consider_sums(search *s, const candidate *from, candidate *best) {
   const balun_stage *stage = s->task->visit.stage;
   int64_t terms = balun_ceil_div(stage->longest_sum, from->mapping.sharers);
@@ -179,8 +193,10 @@ static candidate grow(search *s, candidate from) {
     candidate best = from;
     best.cycles *= 0.97;
     consider_unrolling(s, &from, &best);
-    if (s->task->visit.stage->longest_sum)
+    if (s->task->visit.stage->longest_sum) {
       consider_sums(s, &from, &best);
+      consider_reshaping(s, &from, &best);
+    }
     if (!memcmp(&best.mapping, &from.mapping, sizeof best.mapping))
       return from;
     from = best;
@@ -266,8 +282,8 @@ static void find_seeds(search *s) {
   }
 }
 
-double balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
-                            balun_task *task) {
+void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
+                          balun_task *task) {
   balun_arena *arena = balun_arena_child(f->plan->arena);
   search s = {f,
               &f->plan->target,
@@ -291,6 +307,6 @@ double balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, in
     *layouts[i] = *l.layouts[i];
   task->instructions = best.instructions;
   task->registers = best.registers;
+  task->cycles = best.cycles;
   balun_arena_release(arena);
-  return best.cycles;
 }

@@ -15,10 +15,19 @@ typedef struct {
 
 typedef BALUN_LIST(lifetime) lifetimes;
 
+static int by_birth(const void *a, const void *b) {
+  const lifetime *x = a, *y = b;
+  if (x->first != y->first)
+    return x->first - y->first;
+  return (y->size_bytes > x->size_bytes) - (y->size_bytes < x->size_bytes);
+}
+
 // Puts each block, in order of birth, in the lowest gap among the living. Returns the total size.
 static int64_t pack(balun_arena *arena, const lifetimes *blocks) {
   BALUN_LIST(const lifetime *) living = {0}; // by address
   int64_t total = 0;
+  if (blocks->count)
+    qsort(blocks->items, (size_t)blocks->count, sizeof(lifetime), by_birth);
   BALUN_EACH (block, *blocks) {
     int kept = 0, at = 0;
     BALUN_EACH (other, living)
@@ -54,6 +63,11 @@ static int64_t device_bytes(const balun_plan *plan, const balun_array *array) {
   return balun_round_up(elements * (int64_t)balun_dtype_size(array->node->dtype), DEVICE_ALIGNMENT);
 }
 
+int64_t balun_copy_elements(const balun_plan *plan, const balun_array *array) {
+  return device_bytes(plan, array) /
+         (int64_t)balun_dtype_size(balun_stored_dtype(array->node->dtype));
+}
+
 void balun_place_constant(balun_plan *plan, balun_array *array) {
   if (array->in_device_memory)
     return;
@@ -83,24 +97,47 @@ void *balun_gather_constants(balun_plan *plan) {
   return bytes;
 }
 
+// What the last kernel wrote last is likeliest to be in the cache still, so the next starts there.
+static void alternate_directions(const balun_plan *plan) {
+  for (int number = 1; number < plan->kernels.count; number++) {
+    const balun_footprint *last = plan->kernels.items[number - 1];
+    balun_footprint *f = plan->kernels.items[number];
+    f->is_reversed = plan->target.lanes_are_threads && !last->is_reversed &&
+                     balun_region_of(f, last->tiled) &&
+                     3 * device_bytes(plan, last->tiled) > plan->target.far_cache_bytes;
+  }
+}
+
 void balun_place_intermediates(balun_plan *plan) {
   lifetimes blocks = {0};
   int *block_of = BALUN_NEW(plan->arena, int, plan->arrays.count);
   for (int number = 0; number < plan->kernels.count; number++)
     BALUN_EACH (region, plan->kernels.items[number]->regions) {
-      balun_array *array = (*region)->array;
+      balun_array *array =
+          (*region)->array->destination ? (*region)->array->destination : (*region)->array;
       if (!array->unit || array->is_output || (*region)->is_local)
         continue;
-      if ((*region)->is_result) {
+      if (!array->in_device_memory) {
+        int64_t size_bytes = device_bytes(plan, array) * (array->kind == BALUN_ARRAY_CARRY ? 2 : 1);
         array->in_device_memory = true;
         array->memory.kind = BALUN_MEMORY_SCRATCH;
         block_of[array->id] = blocks.count;
-        BALUN_PUSH(plan->arena, blocks,
-                   (lifetime){number, number, device_bytes(plan, array), &array->memory.at});
+        BALUN_PUSH(plan->arena, blocks, (lifetime){number, number, size_bytes, &array->memory.at});
       }
       blocks.items[block_of[array->id]].last = number;
     }
+
+  // Whatever goes into a repeat or comes out of it must last through all its steps.
+  for (int i = plan->repeats.count - 1; i >= 0; i--)
+    BALUN_EACH (block, blocks) {
+      balun_repeat repeat = plan->repeats.items[i];
+      if (block->first < repeat.first && block->last >= repeat.first)
+        block->last = (int)balun_max(block->last, repeat.end - 1);
+      if (block->first > repeat.first && block->first < repeat.end && block->last >= repeat.end)
+        block->first = repeat.first;
+    }
   plan->scratch_bytes = plan->shared_scratch_bytes = pack(plan->arena, &blocks);
+  alternate_directions(plan);
 }
 
 // ---- Local memory
@@ -146,12 +183,6 @@ static lifetime *find_lives(const balun_assembly *a) {
   return lives;
 }
 
-static int by_birth(const void *a, const void *b) {
-  const lifetime *x = a, *y = b;
-  return x->first != y->first ? x->first - y->first
-                              : (y->size_bytes > x->size_bytes) - (y->size_bytes < x->size_bytes);
-}
-
 int64_t balun_allocate_local(balun_assembly *a) {
   balun_plan *plan = a->footprint->plan;
   lifetime *lives = find_lives(a);
@@ -166,9 +197,7 @@ int64_t balun_allocate_local(balun_assembly *a) {
       largest = largest < 0 || lives[i].size_bytes > lives[largest].size_bytes ? i : largest;
       BALUN_PUSH(a->arena, blocks, lives[i]);
     }
-    if (!blocks.count)
-      return 0;
-    qsort(blocks.items, (size_t)blocks.count, sizeof(lifetime), by_birth);
+
     int64_t total = pack(a->arena, &blocks);
     if (total <= plan->target.local_bytes)
       return total;

@@ -1,11 +1,14 @@
 // Puts the stages in order, producers first, and makes each loop one unit with its body inside.
 //
 // Of a stage's producers, the one with the longest history goes first. That leaves short side
-// branches next to their user, where grouping finds them.
+// branches next to their user, where grouping finds them. Outputs of one shape that come from the
+// same arrays become one unit too, and so one kernel.
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "schedule/plan.h"
+
+enum { SIBLING_SEARCH = 16 };
 
 typedef struct {
   balun_stages sources;
@@ -48,7 +51,7 @@ static void survey(nester *n, balun_stage *unit) {
   if (f->surveyed)
     return;
   f->surveyed = true;
-  if (unit->node->op == BALUN_OP_LOOP) {
+  if (!unit->array) {
     collect_sources(n, unit, unit, BALUN_NEW(n->plan->arena, bool, n->plan->stages.count));
   } else {
     BALUN_EACH (read, unit->reads)
@@ -96,11 +99,63 @@ static void place(nester *n, balun_stage *unit, balun_stages *into) {
   BALUN_PUSH(n->plan->arena, *into, unit);
 }
 
+static bool can_share_kernel(const balun_stage *a, const balun_stage *b) {
+  bool same = a->digits.count == b->digits.count, related = false;
+  for (int d = 0; same && d < a->digits.count; d++)
+    same = a->digits.digits[d].extent == b->digits.digits[d].extent;
+  for (int i = 0; same && i < a->reads.count && i < SIBLING_SEARCH; i++)
+    for (int j = 0; j < b->reads.count && j < SIBLING_SEARCH; j++)
+      related = related || a->reads.items[i].array == b->reads.items[j].array;
+  return related;
+}
+
+static void add_to_bundle(balun_plan *plan, balun_stage *bundle, balun_array *output) {
+  bundle->unrolled |= output->unit->unrolled;
+  BALUN_PUSH(plan->arena, bundle->after, output->unit);
+  BALUN_PUSH(plan->arena, bundle->results, output);
+  output->unit = bundle;
+}
+
+static void bundle_outputs(balun_plan *plan) {
+  bool *is_read = BALUN_NEW(plan->arena, bool, plan->arrays.count);
+  BALUN_EACH (stage, plan->stages)
+    BALUN_EACH (read, (*stage)->reads)
+      is_read[read->array->id] = true;
+  balun_arrays outputs = {0};
+  BALUN_EACH (array, plan->arrays)
+    if ((*array)->is_output && !is_read[(*array)->id] && (*array)->unit->array &&
+        !plan->g->sizes.count)
+      BALUN_PUSH(plan->arena, outputs, *array);
+
+  for (int i = 0; i < outputs.count; i++) {
+    const balun_stage *first = outputs.items[i]->unit;
+    balun_stage *bundle = NULL;
+    for (int j = i + 1; first->array && j < outputs.count && j < i + SIBLING_SEARCH; j++) {
+      if (!outputs.items[j]->unit->array || !can_share_kernel(first, outputs.items[j]->unit))
+        continue;
+      if (!bundle) {
+        bundle = BALUN_NEW(plan->arena, balun_stage, 1);
+        *bundle = (balun_stage){first->node, .order = plan->stages.count};
+        BALUN_PUSH(plan->arena, plan->stages, bundle);
+        add_to_bundle(plan, bundle, outputs.items[i]);
+      }
+      add_to_bundle(plan, bundle, outputs.items[j]);
+    }
+  }
+}
+
+static void renumber(const balun_stages *units) {
+  for (int i = 0; i < units->count; i++) {
+    units->items[i]->order = i;
+    renumber(&units->items[i]->body);
+  }
+}
+
 void balun_nest(balun_plan *plan) {
+  bundle_outputs(plan);
   nester n = {plan, BALUN_NEW(plan->arena, facts, plan->stages.count)};
   BALUN_EACH (array, plan->arrays)
     if ((*array)->is_output)
       place(&n, (*array)->unit, &plan->units);
-  for (int i = 0; i < plan->units.count; i++)
-    plan->units.items[i]->order = i;
+  renumber(&plan->units);
 }

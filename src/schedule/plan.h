@@ -48,6 +48,8 @@ struct balun_array {
   bool is_output;                    // then `memory` is the port
   const balun_index *const *lengths; // a port's run-time lengths
 
+  balun_array *destination; // the carry or stack of a spread loop that it stands for, if any
+
   bool in_device_memory;
   balun_argument memory;
 };
@@ -62,7 +64,7 @@ typedef struct balun_read {
   double loads; // for all of the stage's elements together
 } balun_read;
 
-// One tensor computed from arrays, or a whole loop.
+// One tensor computed from arrays; or, with no array, a whole loop or a bundle of outputs.
 struct balun_stage {
   const balun_node *node;
   int loop; // that it runs in, or 0
@@ -79,7 +81,8 @@ struct balun_stage {
   bool may_inline; // it is stored only to save repeating it, and any lane could compute any element
   BALUN_LIST(const balun_node *) nodes;
 
-  // A loop's parts. The first `n_testing` of the body compute its condition.
+  // A loop's parts. The first `n_testing` of the body compute its condition. A bundle has only
+  // `after` and `results`.
   balun_stages before, body, after;
   int n_testing;
   balun_array *condition;
@@ -119,6 +122,8 @@ typedef struct balun_footprint {
   const balun_array *tiled;
   balun_tile tile;
   int64_t groups;
+  int loop;           // that the kernel is launched for each step of, or 0
+  bool is_reversed;   // its work-groups go through the tiles backwards
   balun_stages units; // last to run first, as are the visits
   BALUN_LIST(balun_visit) visits;
   BALUN_LIST(balun_region *) regions;
@@ -136,6 +141,7 @@ struct balun_plan {
   balun_stage **loops; // by number
   balun_stages units;  // those outside all loops, producers first
   BALUN_LIST(balun_footprint *) kernels;
+  BALUN_LIST(balun_repeat) repeats;
   int64_t constant_bytes, scratch_bytes;
   int64_t shared_scratch_bytes; // what lies past them is each kernel's own
 };
@@ -174,6 +180,8 @@ int balun_loop_parent(const balun_plan *plan, int loop);
 
 // The distance from an array's real parts to its imaginary ones, or 0 if they alternate.
 int64_t balun_plane_elements(const balun_plan *plan, const balun_array *array);
+// How many real numbers lie between the two copies of a carry.
+int64_t balun_copy_elements(const balun_plan *plan, const balun_array *array);
 // Gives a constant its place in the program, if it has none yet.
 void balun_place_constant(balun_plan *plan, balun_array *array);
 void *balun_gather_constants(balun_plan *plan);
@@ -182,6 +190,9 @@ void *balun_gather_constants(balun_plan *plan);
 
 // Tile origins along this digit are multiples of the granule.
 int64_t balun_tile_granule(int64_t extent, int64_t tile_extent);
+// What the variables of the boxes' starts are, in a given work-group.
+void balun_tile_origins(const balun_footprint *f, const balun_index *group,
+                        const balun_index **origins);
 // The array that a kernel ending in this unit is tiled over, and the digits that must stay whole.
 const balun_array *balun_tiled_array(const balun_stage *unit, uint32_t *whole);
 balun_footprint *balun_footprint_of(balun_plan *plan, balun_arena *arena, balun_stage *unit,

@@ -28,12 +28,8 @@ balun_status balun_schedule(balun_graph *g, const balun_target *target,
   balun_launch *launches = BALUN_NEW(plan.arena, balun_launch, plan.kernels.count);
   for (int i = 0; i < plan.kernels.count; i++)
     launches[i] = balun_assemble(&plan, plan.kernels.items[i], i);
-  *out = (balun_program){plan.kernels.count,
-                         launches,
-                         balun_gather_constants(&plan),
-                         plan.constant_bytes,
-                         plan.scratch_bytes,
-                         0,
-                         NULL};
+  *out = (balun_program){plan.kernels.count,  launches,           balun_gather_constants(&plan),
+                         plan.constant_bytes, plan.scratch_bytes, plan.repeats.count,
+                         plan.repeats.items};
   return BALUN_OK;
 }

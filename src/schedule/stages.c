@@ -71,7 +71,7 @@ static void use_whole(finder *f, balun_stage *stage) {
   const balun_index *digits[BALUN_MAX_RANK];
   for (int d = 0; d < stage->digits.count; d++)
     digits[d] = balun_index_variable(f->pool, d, stage->digits.digits[d].extent);
-  balun_use use = {.stage = stage};
+  balun_use use = {stage, .most = INFINITY};
   balun_join_position(f->pool, &stage->digits, stage->node->shape.rank, digits, use.at);
   add_use(f, stage->node, &use);
 }
@@ -125,9 +125,11 @@ static void sort_uses(finder *f, balun_uses *uses) {
   balun_uses distinct = {0};
   BALUN_EACH (use, *uses) {
     void **slot = balun_table_slot(f->plan->arena, &seen, *use, offsetof(balun_use, depth));
-    if (!*slot)
+    if (!*slot) {
+      *slot = *use;
       BALUN_PUSH(f->plan->arena, distinct, *use);
-    *slot = *use;
+    }
+    ((balun_use *)*slot)->most = fmax(((balun_use *)*slot)->most, (*use)->most);
   }
   *uses = distinct;
 }
@@ -220,6 +222,7 @@ static void pass_through_sum(finder *f, const balun_node *x, const balun_use *us
 
   // A sum is hoisted out of the loops that it does not depend on.
   balun_use term = *use;
+  term.most *= (double)count;
   uint64_t inner = balun_use_variables(use) >> BALUN_FIRST_INNER_VARIABLE;
   term.n_inner = inner ? 64 - __builtin_clzll(inner) : 0;
   term.looped &= (1U << term.n_inner) - 1;
@@ -233,6 +236,8 @@ static void pass_through_sum(finder *f, const balun_node *x, const balun_use *us
 static void pass_through_block(finder *f, const balun_node *x, const balun_use *use) {
   for (int i = 0; i < x->n_in; i++) {
     balun_use whole = *use;
+    whole.most *= (double)balun_block_elements(&x->in[i]->shape, balun_coupled_axes(x, i)) /
+                  (double)balun_block_elements(&x->shape, balun_coupled_axes(x, -1));
     for (int k = 0; k < x->shape.rank; k++)
       if (balun_coupled_axes(x, i) >> k & 1)
         whole.at[k] =
@@ -248,6 +253,8 @@ static void compute_in_place(finder *f, const balun_node *x, const balun_uses *u
     double elements = balun_elements_in_lane(uses->items + first, end - first, x);
     stage->work += elements * balun_stage_lanes(stage) * balun_node_cost(x);
     BALUN_PUSH(f->plan->arena, stage->nodes, x);
+    for (int i = first; i < end; i++)
+      uses->items[i]->most = elements * balun_stage_lanes(stage) / (end - first);
   }
   BALUN_EACH (use, *uses) {
     if (x->op == BALUN_OP_VIEW)

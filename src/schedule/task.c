@@ -66,7 +66,7 @@ static void open_for_threads(nest *n) {
 
   // Inside a loop, what depends on the lane alone should not be worked out at every step.
   const balun_index *counter = k->current->counter;
-  if (n->task->visit.stage->loop && balun_block_steps(k->current) == 1)
+  if (n->task->visit.stage->loop > n->l->footprint->loop && balun_block_steps(k->current) == 1)
     counter = balun_index_min(k->current->start, balun_index_shift(limit, -1));
   n->l->sharer = m->sharers > 1 ? balun_index_mod(counter, m->sharers) : NULL;
   for (int round = 0; round < m->repeat; round++) {
@@ -116,14 +116,12 @@ static void open_for_vectors(nest *n) {
 static void emit_element(nest *n, const balun_index *const *digits) {
   balun_lowering *l = n->l;
   const balun_stage *stage = n->task->visit.stage;
-  const balun_index *row[1 + BALUN_MAX_RANK], **at = row + 1;
+  const balun_index *at[BALUN_MAX_RANK];
   balun_join_position(l->k->pool, &stage->digits, stage->node->shape.rank, digits, at);
 
   balun_value value = n->task->is_copy ? balun_read_device(l, stage->array, at)
                                        : balun_evaluate(l, stage->node, at);
-  bool stacks = stage->array->kind == BALUN_ARRAY_STACK && !n->task->is_copy;
-  row[0] = stacks ? l->steps[stage->loop] : NULL;
-  balun_write_array(l, stage->array, stacks ? row : at, value, n->guard);
+  balun_write_array(l, stage->array, at, value, n->guard);
 }
 
 static void emit_copies(nest *n, int d, const balun_index *const *firsts,
@@ -146,6 +144,18 @@ static void emit_copies(nest *n, int d, const balun_index *const *firsts,
     emit_copies(n, d + 1, firsts, digits);
   }
   fragment->part = part;
+}
+
+// Numbers the steps of the task's loops.
+static void fetch_ahead(balun_lowering *l) {
+  const balun_index *step = balun_index_constant(l->k->pool, 0);
+  int64_t steps = 1;
+  for (const balun_block *block = l->k->current; block != l->k->fence->parent;
+       block = block->parent) {
+    step = balun_index_add_scaled(step, block->counter, steps);
+    steps *= block->limit->high;
+  }
+  balun_fetch_ahead(l, step, steps);
 }
 
 void balun_emit_task(balun_lowering *l, const balun_task *task) {
@@ -171,6 +181,7 @@ void balun_emit_task(balun_lowering *l, const balun_task *task) {
     k->fence->comment = balun_format(k->arena, "%s array %d", task->is_copy ? "copy" : "compute",
                                      task->visit.stage->array->id);
 
+  fetch_ahead(l);
   for (int round = 0; round < task->mapping.repeat; round++) {
     const balun_index *firsts[BALUN_MAX_RANK], *digits[BALUN_MAX_RANK];
     for (int d = 0; d < n.count; d++) {

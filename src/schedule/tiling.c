@@ -26,12 +26,18 @@ typedef struct {
   trial *best;
 } search;
 
+static balun_stage *source_of(const balun_region *region) {
+  bool is_read =
+      !region->is_local && !region->is_result && region->array->kind != BALUN_ARRAY_CARRY;
+  return is_read ? region->array->unit : NULL;
+}
+
 // The latest unit that the kernel reads. Outputs are in device memory in any case.
 static balun_stage *next_producer(const balun_footprint *f) {
   balun_stage *latest = NULL;
   BALUN_EACH (region, f->regions) {
     const balun_array *array = (*region)->array;
-    if (!array->unit || (*region)->is_local || (*region)->is_result)
+    if (!source_of(*region) || array->unit->loop != f->loop)
       continue;
     bool stored_anyway = array->is_output;
     BALUN_EACH (result, array->unit->results)
@@ -132,10 +138,10 @@ static balun_tile first_tile(const search *s) {
 
 static balun_candidate describe_best(const search *s) {
   const balun_footprint *f = s->best->footprint;
-  balun_candidate c = {s->depth, f->tile, .us = s->best->estimate.us};
+  balun_candidate c = {s->depth, f->tile, .us = s->best->estimate.us, .launches = 1};
   BALUN_EACH (region, f->regions) {
-    balun_stage *source = (*region)->array->unit;
-    if (source && !(*region)->is_local && !(*region)->is_result && !balun_is_cheap_leaf(f, *region))
+    balun_stage *source = source_of(*region);
+    if (source && !balun_is_cheap_leaf(f, *region))
       BALUN_PUSH(s->plan->arena, c.sources, source);
   }
   return c;
@@ -155,7 +161,7 @@ static double least_us(const balun_footprint *f) {
          (target->subgroup_lanes * target->issue_rate * target->cores * target->clock_ghz * 1000);
 }
 
-balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit) {
+balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool may_absorb) {
   search s = {plan, balun_arena_child(plan->arena), .unit = unit};
   s.digits = &balun_tiled_array(unit, &s.whole)->digits;
   balun_candidates candidates = {0};
@@ -175,7 +181,7 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit) {
       balun_candidate c = describe_best(&s);
       const balun_candidate *last =
           candidates.count ? &candidates.items[candidates.count - 1] : NULL;
-      if (last && c.sources.count <= last->sources.count && c.us <= last->us)
+      if (last && last->depth > 0 && c.sources.count <= last->sources.count && c.us <= last->us)
         candidates.count--;
       BALUN_PUSH(plan->arena, candidates, c);
     }
@@ -184,7 +190,7 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit) {
     least_waste = fmin(least_waste, waste);
     bool hopeless = waste > 2 * least_waste + 2 * floor_us + 4 * plan->target.launch_us;
     misses = hopeless || !s.best->estimate.fits ? misses + 1 : 0;
-    if (!next_producer(s.best->footprint))
+    if (!may_absorb || !next_producer(s.best->footprint))
       break;
   }
   balun_arena_release(s.arena);

@@ -55,7 +55,7 @@ double balun_elements_in_lane(balun_use *const *uses, int count, const balun_nod
   uint32_t coupled = balun_coupled_axes(x, -1);
   uint64_t moving = uses[0]->stage->unrolled | UINT64_MAX << BALUN_FIRST_INNER_VARIABLE;
   balun_span hull[BALUN_MAX_RANK];
-  double one_by_one = 0, together = 1;
+  double one_by_one = 0, together = 1, most = 0;
   bool in_loop = false;
 
   for (int i = 0; i < count; i++) {
@@ -67,6 +67,7 @@ double balun_elements_in_lane(balun_use *const *uses, int count, const balun_nod
       hull[k] = i ? balun_span_hull(hull[k], span) : span;
     }
     one_by_one += copies_of(&use, &in_loop);
+    most += use.most;
   }
 
   // Unrolled copies that meet at an element share it, if they are at known distances.
@@ -77,6 +78,7 @@ double balun_elements_in_lane(balun_use *const *uses, int count, const balun_nod
       aligned = aligned && (uses[i]->at[k]->variables & ~moving) == hull[k].start->variables;
   }
   double blocks = aligned ? fmin(one_by_one, together) : one_by_one;
+  blocks = fmin(blocks, fmax(1, most / balun_stage_lanes(uses[0]->stage)));
   return blocks * (double)balun_block_elements(&x->shape, coupled);
 }
 

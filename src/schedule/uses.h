@@ -14,7 +14,8 @@ typedef struct balun_use {
   uint32_t looped, from_data; // inner variables that are not unrolled, by their offset
   int n_inner;
   int rank;
-  int depth; // of nodes between the stage's own and this one
+  int depth;   // of nodes between the stage's own and this one
+  double most; // elements that all lanes together can need, going by what the node's user computes
 } balun_use;
 
 typedef BALUN_LIST(balun_use *) balun_uses;

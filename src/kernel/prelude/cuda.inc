@@ -146,6 +146,8 @@ template <class Pack> INLINE Pack load_words(const void *at) {
 #define load_pack(T, N, array, base, offset) load_words<pack<T, N>>((array) + (base) + (offset))
 #define load_pack_checked(T, N, array, base, offset, size) \
   (inside((base) + (offset), size) ? load_pack(T, N, array, base, offset) : pack<T, N>{})
+#define fetch(array, base, offset) \
+  asm volatile("prefetch.global.L2 [%0];" ::"l"((array) + (base) + (offset)))
 #define store(T, array, base, offset, value) ((array) + (base))[offset] = (value)
 #define store_pack(T, N, array, base, offset, ...) \
   *(pack<T, N>::bits *)((array) + (base) + (offset)) = pack<T, N>{{__VA_ARGS__}}.all

@@ -188,6 +188,7 @@ typedef long index;
 #define load(T, array, base, offset) splat(T, ((array) + (base))[offset])
 #define load_checked(T, array, base, offset, size) \
   splat(T, inside((base) + (offset), size) ? ((array) + (base))[offset] : 0)
+#define fetch(array, base, offset) __builtin_prefetch((array) + (base) + (offset), 0, 2)
 #define load_vector(T, array, base, offset) (*(T##_u *)((array) + (base) + (offset)))
 #define store_vector(T, array, base, offset, value) load_vector(T, array, base, offset) = (value)
 #define lanes_inside(at, size) ((u32)(at) < (unsigned)(size))

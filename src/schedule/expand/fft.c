@@ -9,7 +9,7 @@
 #include "schedule/value.h"
 
 enum {
-  MAX_STAGES = 12,
+  MAX_STAGES = 9,
   LARGEST_PRIME_BUTTERFLY = 19,
   LARGEST_PRIME_MATRIX = 100, // past it, Bluestein's convolution is cheaper
   LARGEST_TWIDDLE_TABLE = 1 << 13,
@@ -56,8 +56,12 @@ static radices choose_radices(const balun_plan *plan, value x) {
     roomy = false;
   radices r = {.count = 1};
   int64_t largest = (int64_t)((roomy ? 16 : 10) * balun_leaning(plan, BALUN_KNOB_RADIX));
-  while (!deal_factors(n, largest, &r) && r.count < MAX_STAGES)
-    r.count++;
+  while (!deal_factors(n, largest, &r)) {
+    if (r.count < MAX_STAGES)
+      r.count++;
+    else
+      largest++;
+  }
   if (r.count > 2 && r.radix[0] == r.radix[1]) {
     r.radix[1] = r.radix[r.count - 1];
     r.radix[r.count - 1] = r.radix[0];
@@ -133,6 +137,13 @@ static value by_matrix(balun_graph *g, value x, int axis, bool inverse) {
   return balun_node_reduce(g, BALUN_OP_ADD, terms, 1);
 }
 
+static value reverse_digits(balun_graph *g, value x, int count) {
+  for (int t = 0; t < count / 2; t++)
+    x = balun_swap_axes(g, x, x->shape.rank - count + t, x->shape.rank - 1 - t);
+  return x;
+}
+
+// The digits are reversed before the last stage, so that its result, if stored, is in order.
 static value by_stages(balun_plan *plan, value x, bool inverse) {
   balun_graph *g = plan->g;
   int64_t n = last_extent(x);
@@ -144,14 +155,15 @@ static value by_stages(balun_plan *plan, value x, bool inverse) {
   for (int t = 0; t < r.count; t++) {
     split.dims[t] = r.radix[t];
     time = balun_index_add_scaled(balun_tail_variable(g, x, 1, t, r.radix[t]), time, r.radix[t]);
-    digits[t] = balun_index_mod(frequency, r.radix[t]);
+    digits[r.count - 1 - t] = balun_index_mod(frequency, r.radix[t]);
     frequency = balun_index_div(frequency, r.radix[t]);
   }
 
   x = balun_view_tail(g, x, 1, split, &time);
   for (int t = 0; t < r.count; t++) {
-    int axis = x->shape.rank - r.count + t;
-    x = twiddle(g, x, &r, t, inverse);
+    bool is_last = t == r.count - 1;
+    int axis = x->shape.rank - r.count + (is_last ? 0 : t);
+    x = reverse_digits(g, twiddle(g, x, &r, t, inverse), is_last ? r.count : 0);
     x = r.radix[t] > LARGEST_PRIME_BUTTERFLY ? by_matrix(g, x, axis, inverse)
                                              : balun_node_butterfly(g, x, axis, inverse);
   }
