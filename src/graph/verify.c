@@ -183,6 +183,8 @@ static bool fits_its_op(const balun_node *x) {
   case BALUN_OP_BUTTERFLY:
     return x->attr.number >= 0 && x->attr.number < x->shape.rank && alike(x, x->in[0]) &&
            balun_dtype_is(x->dtype, BALUN_COMPLEXES);
+  case BALUN_OP_STORED: // only the scheduler makes these
+    return false;
   case BALUN_OP_LOOP:
     return loop_is_valid(x);
   case BALUN_OP_RESULT:
