@@ -28,6 +28,10 @@ BALUN_API int balun_device_list(int capacity, balun_device_info *infos);
 BALUN_API balun_status balun_device_open(const char *name, balun_device **out, balun_error *err);
 BALUN_API const balun_device_info *balun_device_describe(const balun_device *device);
 
+// Waits for all the work that this process has queued on a GPU: that of every context, and of other
+// libraries that use the CUDA runtime. On a CPU, where nothing is queued, it returns at once.
+BALUN_API balun_status balun_device_wait(balun_device *device, balun_error *err);
+
 // Memory that engines on `device` can be bound to. Copies return when they are complete.
 BALUN_API balun_status balun_memory_allocate(balun_device *device, size_t size_bytes, void **out,
                                              balun_error *err);

@@ -124,6 +124,7 @@ struct balun_backend {
   balun_status (*time)(balun_queue *queue, const balun_trial *trial, balun_error *err);
 
   // These are NULL where all work is complete when its call returns.
+  balun_status (*wait_for_device)(balun_device *device, balun_error *err);
   balun_status (*wait)(balun_queue *queue, balun_error *err);
   bool (*done)(balun_queue *queue);
   // Makes later work on stream `second` wait for what is now on `first`. One is the queue's own.

@@ -158,6 +158,12 @@ balun_status balun_device_require_hardware(const balun_device *device, balun_err
                     device->info.name, device->backend->name);
 }
 
+balun_status balun_device_wait(balun_device *device, balun_error *err) {
+  BALUN_TRY(balun_device_require_hardware(device, err));
+  const balun_backend *backend = device->backend;
+  return backend->wait_for_device ? backend->wait_for_device(device, err) : BALUN_OK;
+}
+
 balun_status balun_memory_allocate(balun_device *device, size_t size_bytes, void **out,
                                    balun_error *err) {
   BALUN_TRY(balun_device_require_hardware(device, err));

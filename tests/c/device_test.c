@@ -81,6 +81,7 @@ static void compiles_for_gpus_that_are_not_there(void **state) {
     balun_context *context;
     void *memory;
     assert_fails(balun_context_create(engine, &context, ERR), BALUN_UNAVAILABLE, "only compile");
+    assert_fails(balun_device_wait(device, ERR), BALUN_UNAVAILABLE, "only compile");
     assert_fails(balun_memory_allocate(device, 4, &memory, ERR), BALUN_UNAVAILABLE, names[i]);
     balun_engine_destroy(engine);
   }

@@ -198,6 +198,16 @@ static void benchmarks_give_consistent_figures(void **state) {
   balun_test_rig_destroy(&rig);
 }
 
+static void a_device_waits_for_its_contexts(void **state) {
+  balun_test_rig rig = parabola_rig(*state);
+  for (int i = 0; i < 200; i++)
+    assert_ok(balun_context_run(rig.context, ERR));
+
+  assert_ok(balun_device_wait(*state, ERR));
+  assert_true(balun_context_done(rig.context));
+  balun_test_rig_destroy(&rig);
+}
+
 static void reports_running_out_of_memory(void **state) {
   void *memory;
   assert_fails(balun_memory_allocate(*state, SIZE_MAX / 2 + 1, &memory, ERR), BALUN_NO_MEMORY,
@@ -215,6 +225,7 @@ int main(void) {
       cmocka_unit_test(refuses_an_output_that_overlaps),
       cmocka_unit_test(runs_programs_with_nothing_to_do),
       cmocka_unit_test(benchmarks_give_consistent_figures),
+      cmocka_unit_test(a_device_waits_for_its_contexts),
       cmocka_unit_test(reports_running_out_of_memory),
   };
   return balun_test_on_every_device(tests, BALUN_COUNT(tests));

@@ -34,15 +34,6 @@ static bool should_reclaim(const balun_py_pool *pool, size_t capacity) {
   return count >= LENT_PER_WAIT || (count > 0 && pool->spare_bytes >= STOCK_BYTES / 2);
 }
 
-// Freeing a GPU's memory waits for everything queued on it.
-static bool wait_for_device(balun_device *device) {
-  void *memory;
-  if (balun_memory_allocate(device, 1, &memory, NULL) != BALUN_OK)
-    return false;
-  balun_memory_free(device, memory);
-  return true;
-}
-
 // Blocks that come back during the wait are not covered by it, so the list is set aside meanwhile.
 static void reclaim_lent(balun_py_pool *pool) {
   balun_py_pool aside = {.device = pool->device};
@@ -50,7 +41,7 @@ static void reclaim_lent(balun_py_pool *pool) {
     balun_py_pool_give(&aside, unlink_block(pool, &pool->spare));
 
   PyThreadState *thread = PyEval_SaveThread();
-  bool idle = wait_for_device(aside.device);
+  bool idle = balun_device_wait(aside.device, NULL) == BALUN_OK;
   PyEval_RestoreThread(thread);
 
   while (aside.spare) {
@@ -80,7 +71,7 @@ static void free_blocks(balun_device *device, balun_py_block *block) {
   while (block) {
     balun_py_block *next = block->next;
     if (block->lent)
-      wait_for_device(device);
+      balun_device_wait(device, NULL);
     balun_memory_free(device, block->memory);
     PyMem_Free(block);
     block = next;

@@ -42,6 +42,12 @@ static balun_status open_device(balun_device *device, balun_error *err) {
   return BALUN_OK;
 }
 
+static balun_status wait_for_device(balun_device *device, balun_error *err) {
+  BALUN_CUDA_ENTER(device);
+  BALUN_CUDA_TRY(cuCtxSynchronize);
+  return BALUN_OK;
+}
+
 // ---- Memory
 
 static balun_status allocate(balun_device *device, size_t size_bytes, void **out,
@@ -134,6 +140,7 @@ const balun_backend balun_cuda_backend = {
     .run = balun_cuda_run,
     .queue_copy = balun_cuda_queue_copy,
     .time = balun_cuda_time,
+    .wait_for_device = wait_for_device,
     .wait = balun_cuda_wait,
     .done = balun_cuda_done,
     .order = balun_cuda_order,

@@ -47,6 +47,7 @@ typedef struct balun_cuda_edge {
   X(cuDevicePrimaryCtxRetain, "", void **context, int device)                                  \
   X(cuCtxPushCurrent, "_v2", void *context)                                                    \
   X(cuCtxPopCurrent, "_v2", void **context)                                                    \
+  X(cuCtxSynchronize, "", void)                                                                \
   X(cuMemAlloc, "_v2", void **memory, size_t size_bytes)                                       \
   X(cuMemFree, "_v2", void *memory)                                                            \
   X(cuMemsetD8Async, "", void *memory, unsigned char value, size_t size_bytes, void *stream)   \
