@@ -1,12 +1,14 @@
-// A run allocates nothing, from the first on. This counts the whole process's allocations, so it
-// tests the CPU alone: what a GPU's driver does is not ours to promise.
+// A run allocates nothing, from the first on. On a CPU this counts the whole process's allocations.
+// What a GPU's driver does is not ours to promise, so there it counts the calls from this program's
+// own code, which has the library linked in.
 #include <errno.h>
 
+#include "base/numbers.h"
 #include "support/runtime.h"
 
-static atomic_int n_allocations;
+static atomic_int n_allocations, n_own_allocations;
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers and glibc chose these names.
+// NOLINTBEGIN(bugprone-reserved-identifier): the toolchain chose these names.
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
 #define __SANITIZE_ADDRESS__ 1
@@ -30,23 +32,30 @@ void *__libc_memalign(size_t alignment, size_t size_bytes);
 
 #pragma GCC visibility push(default)
 
-void *malloc(size_t size_bytes) {
+extern const char __executable_start[], etext[];
+
+static void count_call_from(const char *caller) {
   n_allocations++;
+  n_own_allocations += caller >= __executable_start && caller < etext;
+}
+
+void *malloc(size_t size_bytes) {
+  count_call_from(__builtin_return_address(0));
   return __libc_malloc(size_bytes);
 }
 
 void *calloc(size_t count, size_t item_bytes) {
-  n_allocations++;
+  count_call_from(__builtin_return_address(0));
   return __libc_calloc(count, item_bytes);
 }
 
 void *realloc(void *memory, size_t size_bytes) {
-  n_allocations++;
+  count_call_from(__builtin_return_address(0));
   return __libc_realloc(memory, size_bytes);
 }
 
 int posix_memalign(void **out, size_t alignment, size_t size_bytes) {
-  n_allocations++;
+  count_call_from(__builtin_return_address(0));
   *out = __libc_memalign(alignment, size_bytes);
   return *out ? 0 : ENOMEM;
 }
@@ -56,11 +65,23 @@ int posix_memalign(void **out, size_t alignment, size_t size_bytes) {
 // NOLINTEND(bugprone-reserved-identifier)
 
 static void a_run_allocates_nothing(void **state) {
-  (void)state;
-  balun_engine *engine = balun_test_parabola_engine(balun_test_open("cpu"));
-  int at_start = n_allocations;
+  balun_device *device = *state;
+  const atomic_int *count =
+      device->info.kind == BALUN_DEVICE_CPU ? &n_allocations : &n_own_allocations;
+#ifdef __SANITIZE_ADDRESS__
+  if (count == &n_own_allocations)
+    skip(); // the hook is not told who called
+#endif
+
+  balun_program program = balun_test_parabola_program(&device->target);
+  program.repeats = &(balun_repeat){0, 2, 5};
+  program.n_repeats = 1;
+  balun_engine *engine = NULL;
+  assert_ok(balun_test_build(&program, device, &engine));
+
+  int at_start = *count;
   balun_test_rig rig = balun_test_rig_create(engine);
-  int when_ready = n_allocations;
+  int when_ready = *count;
   assert_true(when_ready > at_start); // so the count is real
 
   for (int i = 0; i < 100; i++) {
@@ -69,7 +90,7 @@ static void a_run_allocates_nothing(void **state) {
     assert_ok(balun_context_bind_output(rig.context, 0, rig.y, BALUN_TEST_BYTES, ERR));
     assert_true(balun_test_parabola_is_right(&rig, BALUN_TEST_BOUND - i, i));
   }
-  assert_int_equal(n_allocations, when_ready);
+  assert_int_equal(*count, when_ready);
 
   balun_test_rig_destroy(&rig);
   balun_engine_destroy(engine);
@@ -77,5 +98,5 @@ static void a_run_allocates_nothing(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_allocates_nothing)};
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  return balun_test_on_every_device(tests, BALUN_COUNT(tests));
 }
