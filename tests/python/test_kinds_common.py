@@ -71,14 +71,14 @@ def assert_near(got, want, roundings, what="result"):
     assert_within(got, want, roundings * eps(got.dtype) * np.abs(want).max(initial=0), what)
 
 
-def sum_bound(dtype, magnitudes, terms):
-    """The error allowed to a sum of `terms` terms whose absolute values add up to `magnitudes`.
+def sum_bound(dtype, magnitudes):
+    """The error allowed to a sum of terms whose absolute values add up to `magnitudes`.
 
     Roundings of random sign grow as the root of their number, and so does a partial sum of terms
     of random sign: together they stay below eps times `magnitudes`, in any order. Short sums have
-    no such averaging, and get up to four times that.
+    no such averaging, hence the factor of four.
     """
-    return min(terms, 4) * eps(dtype) * magnitudes
+    return 4 * eps(dtype) * magnitudes
 
 
 def assert_transform(got, want, points, what="transform"):

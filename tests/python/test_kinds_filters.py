@@ -84,7 +84,7 @@ def test_convolution(device, case):
     want = correlate(wide(x), wide(w), **how)
     magnitudes = correlate(np.abs(wide(x)), np.abs(wide(w)), **how).max()
     for got, what in zip(results, ["constant taps", "given taps"], strict=True):
-        assert_within(got, want, sum_bound(dtype, magnitudes, 4), what)
+        assert_within(got, want, sum_bound(dtype, magnitudes), what)
 
 
 @pytest.mark.parametrize("constant", [True, False], ids=["constant", "given"])
@@ -108,7 +108,7 @@ def test_fir(device, x_type, taps_type, shape, length, mode, constant):
         return jnp.apply_along_axis(apply, -1, x)
 
     want = np.apply_along_axis(np.convolve, -1, wide(x), wide(taps), mode)
-    # The sum of |x| |taps| for a signal of unit power, less the gain of averaging many roundings.
+    # Three transforms, or a direct sum, err by a few eps of a typical output; this is the largest.
     bound = 16 * eps(x_type) * np.abs(want).max()
     assert_within(run(device, fir, x, taps), want, bound)
 
@@ -150,8 +150,8 @@ def test_half_precision_layer(device, dtype, x_shape, w_shape, strides, constant
 
     first = wide(x).transpose(0, 3, 1, 2), wide(w).transpose(3, 2, 0, 1)
     want = np.maximum(correlate(*first, strides, padding).transpose(0, 2, 3, 1), -1)
-    # Sums are kept in float32 and rounded once.
-    bound = eps(dtype) * np.abs(want) + sum_bound(F32, w[..., 0].size, 4)
+    # Sums are kept in float32 and rounded once. Each term is below 1 on average.
+    bound = eps(dtype) * np.abs(want) + sum_bound(F32, w[..., 0].size)
     assert_within(run(device, layer, x, w), want, bound)
 
 

@@ -59,46 +59,54 @@ def test_contraction(device, subscripts, dtype, sizes):
     xs = operands(subscripts, sizes, dtype)
     want, magnitudes = exact(subscripts, *xs)
     got = run(device, lambda *xs: jnp.einsum(subscripts, *xs), *xs)
-    assert_within(got, want, sum_bound(dtype, magnitudes, 4))
+    assert_within(got, want, sum_bound(dtype, magnitudes))
 
 
-@pytest.mark.parametrize(
-    ("subscripts", "dtype", "sizes", "constant"),
-    [
-        ("mk,kn->mn", F16, {"m": 128, "k": 64, "n": 128}, False),
-        ("mk,kn->mn", F16, {"m": 257, "k": 100, "n": 75}, True),
-        ("mk,kn->mn", BF16, {"m": 17, "k": 1001, "n": 9}, False),
-        ("mk,kn->mn", F16, {"m": 1, "k": 130, "n": 250}, False),
-        ("km,kn->mn", F16, {"m": 131, "k": 33, "n": 70}, False),
-        ("mk,nk->mn", BF16, {"m": 1000, "k": 24, "n": 41}, True),
-        ("km,nk->nm", BF16, {"m": 90, "k": 47, "n": 201}, False),
-        ("bmk,bkn->bmn", F16, {"b": 5, "m": 35, "k": 50, "n": 27}, False),
-        ("bmk,kn->bmn", BF16, {"b": 7, "m": 29, "k": 72, "n": 40}, True),
-        ("mbk,nbk->bmn", F16, {"b": 3, "m": 67, "k": 20, "n": 67}, False),
-    ],
-    ids=name,
-)
-def test_half_precision_product(device, subscripts, dtype, sizes, constant):
-    """Sums are kept in float32. One NaN must not reach other rows through a tile's padding."""
+# Large enough for a GPU to take its tensor cores, as test_plans.py checks.
+TILED_PRODUCTS = [
+    ("mk,kn->mn", F16, {"m": 256, "k": 256, "n": 256}, False),
+    ("mk,kn->mn", F16, {"m": 257, "k": 100, "n": 75}, True),
+    ("mk,kn->mn", BF16, {"m": 517, "k": 1001, "n": 99}, False),
+    ("km,kn->mn", F16, {"m": 531, "k": 333, "n": 270}, False),
+    ("mk,nk->mn", BF16, {"m": 10001, "k": 24, "n": 41}, True),
+    ("km,nk->nm", BF16, {"m": 490, "k": 247, "n": 401}, False),
+    ("bmk,bkn->bmn", F16, {"b": 25, "m": 135, "k": 150, "n": 77}, False),
+    ("bmk,kn->bmn", BF16, {"b": 37, "m": 229, "k": 72, "n": 40}, True),
+    ("mbk,nbk->bmn", F16, {"b": 13, "m": 167, "k": 120, "n": 167}, False),
+]
+THIN_PRODUCTS = [
+    ("mk,kn->mn", BF16, {"m": 17, "k": 1001, "n": 9}, False),
+    ("mk,kn->mn", F16, {"m": 1, "k": 130, "n": 250}, False),
+]
+
+
+def dense_layer(subscripts, dtype, sizes, constant):
+    """A product with an epilogue, and its arguments."""
     x, w = operands(subscripts, sizes, dtype)
-    if sizes["m"] > 1:
-        x.flat[x.size // 2] = np.nan
-    want, magnitudes = exact(subscripts, x, w)
-    bias = noise(want.shape[-1], seed=2)
 
     def layer(x, given, bias):
-        weights = w if constant else given
-        full = jnp.einsum(subscripts, x, weights, preferred_element_type=F32)
-        return jnp.einsum(subscripts, x, weights), jnp.maximum(full + bias, 0)
+        y = jnp.einsum(subscripts, x, w if constant else given, preferred_element_type=F32)
+        return jnp.maximum(y + bias, -8).astype(dtype)
 
-    rounded, activated = run(device, layer, x, w, bias)
-    clean = ~np.isnan(want)
-    assert np.isnan(wide(rounded)[~clean]).all()
+    return layer, (x, w, noise(sizes[subscripts[-1]], seed=2))
 
-    # Tensor cores truncate where others round, which doubles the error.
-    bound = 2 * sum_bound(F32, magnitudes + np.abs(bias), 4)[clean]
-    assert_within(rounded[clean], want[clean], bound + eps(dtype) * np.abs(want[clean]), "rounded")
-    assert_within(activated[clean], np.maximum(want + bias, 0)[clean], bound, "activated")
+
+@pytest.mark.parametrize("case", TILED_PRODUCTS + THIN_PRODUCTS, ids=lambda case: case[0])
+def test_half_precision_product(device, case):
+    """One NaN must not reach other rows through a tile's padding."""
+    subscripts, dtype, sizes, _ = case
+    layer, (x, w, bias) = dense_layer(*case)
+    if sizes["m"] > 1:
+        x.flat[x.size // 2] = np.nan
+    got = run(device, layer, x, w, bias)
+
+    product, magnitudes = exact(subscripts, x, w)
+    want, clean = np.maximum(product + bias, -8), ~np.isnan(product)
+    assert np.isnan(wide(got)[~clean]).all()
+
+    # Sums are kept in float32, where tensor cores truncate, and are rounded once.
+    bound = 2 * sum_bound(F32, magnitudes + np.abs(bias)) + eps(dtype) * np.abs(want)
+    assert_within(got[clean], want[clean], bound[clean])
 
 
 def test_integer_product_is_exact(device):

@@ -11,6 +11,7 @@ from jax import lax
 
 import balun
 from test_kinds_common import BF16, C64, F16, F32, assert_within, eps, name, run, wide
+from test_kinds_sums import TILED_PRODUCTS, dense_layer
 
 WORKLOADS = Path(__file__).parents[2] / "bench" / "workloads.py"
 H100 = "cuda:sm_90"
@@ -89,12 +90,21 @@ def test_is_one_kernel(target, fn, dtype, shape):
     assert_at_most(1, kernels(target, fn, dtype, shape))
 
 
-@pytest.mark.parametrize(
-    ("dtype", "m", "k", "n", "tiled"),
-    [(F16, 512, 256, 512, True), (BF16, 257, 100, 75, True), (F32, 512, 256, 512, False)],
-    ids=name,
-)
-def test_only_half_precision_products_use_tensor_cores(nvrtc, dtype, m, k, n, tiled):
-    plan = kernels(H100, jnp.matmul, dtype, (m, k), (k, n))
+def uses_tensor_cores(plan):
     lines = [line for kernel in plan for line in kernel.source.splitlines()]
-    assert any("multiply_tiles(" in line and "#define" not in line for line in lines) == tiled
+    return any("multiply_tiles(" in line and "#define" not in line for line in lines)
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16, F32], ids=name)
+def test_only_half_precision_products_use_tensor_cores(nvrtc, dtype):
+    plan = kernels(H100, jnp.matmul, dtype, (512, 256), (256, 512))
+    assert uses_tensor_cores(plan) == (dtype != F32)
+
+
+@pytest.mark.parametrize("case", TILED_PRODUCTS, ids=lambda case: case[0])
+def test_awkward_product_and_epilogue_are_one_kernel_on_tensor_cores(nvrtc, case):
+    layer, args = dense_layer(*case)
+    plan = balun.compile(layer, *args, device=H100).kernels
+
+    assert_at_most(1, plan)
+    assert uses_tensor_cores(plan)
