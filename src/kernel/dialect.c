@@ -32,8 +32,7 @@ static void open_cuda(balun_text *text, const balun_kernel *k) {
     balun_print(text, ", int s%d", i);
   balun_print(text, ") {\n"
                     "  extern __shared__ __align__(128) char local[];\n"
-                    "  const index i0 = threadIdx.x, i1 = blockIdx.x;\n"
-                    "  admit_next_kernel();\n");
+                    "  const index i0 = threadIdx.x, i1 = blockIdx.x;\n");
 }
 
 static void vector_c_prelude(balun_text *text, const balun_kernel *k) {

@@ -5,7 +5,10 @@
 #include "base/numbers.h"
 #include "schedule/assembly.h"
 
-enum { ADDRESS_REGISTERS = 20 };
+enum {
+  ADDRESS_REGISTERS = 20,
+  GROUPS_THAT_OVERLAP = 5, // with more on a core, some always compute while others wait for memory
+};
 
 static void add_step(balun_assembly *a, balun_step_kind kind, const balun_stage *loop) {
   BALUN_PUSH(a->arena, a->steps, (balun_step){kind, .loop = loop});
@@ -119,7 +122,7 @@ static void share_out_fetching(balun_assembly *a) {
       return;
     total += step->task.cycles;
   }
-  if (a->steps.count < 2 ||
+  if (a->steps.count < 2 || a->resident_groups > GROUPS_THAT_OVERLAP ||
       f->groups <= (threads ? a->resident_groups : 2) * (int64_t)f->plan->target.cores)
     return;
   BALUN_EACH (step, a->steps) {

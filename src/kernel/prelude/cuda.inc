@@ -176,10 +176,10 @@ template <class Pack> INLINE Pack load_words(const void *at) {
 MULTIPLY(f16)
 MULTIPLY(bf16)
 
+// The next kernel is launched as this one's work-groups end. Any sooner, and its waiting
+// work-groups would pile up on the few cores that have room.
 #if __CUDA_ARCH__ >= 900
-#define admit_next_kernel() asm volatile("griddepcontrol.launch_dependents;")
 #define await_previous_kernel() asm volatile("griddepcontrol.wait;" ::: "memory")
 #else
-#define admit_next_kernel()
 #define await_previous_kernel()
 #endif

@@ -164,8 +164,9 @@ static value by_stages(balun_plan *plan, value x, bool inverse) {
     bool is_last = t == r.count - 1;
     int axis = x->shape.rank - r.count + (is_last ? 0 : t);
     x = reverse_digits(g, twiddle(g, x, &r, t, inverse), is_last ? r.count : 0);
-    x = r.radix[t] > LARGEST_PRIME_BUTTERFLY ? by_matrix(g, x, axis, inverse)
-                                             : balun_node_butterfly(g, x, axis, inverse);
+    x = largest_prime_factor(r.radix[t]) > LARGEST_PRIME_BUTTERFLY
+            ? by_matrix(g, x, axis, inverse)
+            : balun_node_butterfly(g, x, axis, inverse);
   }
   return balun_view_tail(g, x, r.count, (balun_shape){1, {n}}, digits);
 }
