@@ -1,7 +1,5 @@
 // The interpreter's Fourier transforms: radix 2 for powers of two, and for any other length
 // Bluestein's convolution with a chirp.
-#include <math.h>
-
 #include "graph/interpret_math.h"
 
 typedef struct plan {
@@ -13,8 +11,8 @@ typedef struct plan {
 
 // exp(-2 pi i k / n)
 static double complex root(int64_t k, int64_t n) {
-  double angle = -2 * M_PI * (double)(k % n) / (double)n;
-  return __builtin_complex(cos(angle), sin(angle));
+  balun_element w = balun_root_of_unity(-k, n);
+  return __builtin_complex(w.re, w.im);
 }
 
 static void radix_two(const plan *p, double complex *x) {

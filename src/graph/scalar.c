@@ -10,6 +10,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/numbers.h"
+
 // ---- Floating-point formats
 
 typedef struct float_format {
@@ -418,4 +420,16 @@ balun_element balun_element_identity(balun_op combiner, balun_dtype dtype) {
   default:
     return balun_element_of(dtype, 0);
   }
+}
+
+balun_element balun_root_of_unity(int64_t turns, int64_t n) {
+  int64_t quarters = 4 * balun_floor_mod(turns, n), rest = quarters % n;
+  bool mirrored = 2 * rest > n;
+  double angle = M_PI_2 * (double)(mirrored ? n - rest : rest) / (double)n;
+  double near = cos(angle), far = 2 * rest == n ? near : sin(angle);
+
+  balun_element root = {.re = mirrored ? far : near, .im = mirrored ? near : far};
+  for (int64_t i = 0; i < quarters / n; i++)
+    root = (balun_element){.re = 0 - root.im, .im = root.re};
+  return root;
 }

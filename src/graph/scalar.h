@@ -26,4 +26,7 @@ balun_element balun_element_apply(balun_op op, balun_dtype from, balun_dtype to,
 // The value that changes nothing when combined by ADD, MUL, MIN, MAX, AND, OR or XOR.
 balun_element balun_element_identity(balun_op combiner, balun_dtype dtype);
 
+// exp(2 pi i turns / n), exact on the axes and symmetric about the diagonals.
+balun_element balun_root_of_unity(int64_t turns, int64_t n);
+
 #endif

@@ -5,18 +5,6 @@
 #include "base/numbers.h"
 #include "schedule/value.h"
 
-balun_element balun_root_of_unity(int64_t turns, int64_t n) {
-  int64_t quarters = 4 * balun_floor_mod(turns, n), rest = quarters % n;
-  bool mirrored = 2 * rest > n;
-  double angle = M_PI_2 * (double)(mirrored ? n - rest : rest) / (double)n;
-  double near = cos(angle), far = 2 * rest == n ? near : sin(angle);
-
-  balun_element root = {.re = mirrored ? far : near, .im = mirrored ? near : far};
-  for (int64_t i = 0; i < quarters / n; i++)
-    root = (balun_element){.re = 0 - root.im, .im = root.re};
-  return root;
-}
-
 static balun_value times_i(balun_kernel *k, balun_value x) {
   return (balun_value){balun_compute(k, BALUN_OP_NEG, balun_imaginary(k, x), NULL), x.re};
 }

@@ -45,9 +45,6 @@ void balun_compute_block(balun_kernel *k, const balun_node *x, balun_value *cons
 // In place and unscaled.
 void balun_butterfly(balun_kernel *k, int n, bool inverse, balun_value *x);
 
-// exp(2 pi i turns / n), exact on the axes and symmetric about the diagonals.
-balun_element balun_root_of_unity(int64_t turns, int64_t n);
-
 // Sums of up to this many terms are never loops.
 enum { BALUN_SHORT_SUM = 8 };
 
