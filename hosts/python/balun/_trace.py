@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.interpreters import mlir
 
 from balun import _tree
 from balun._core import Error
@@ -102,6 +103,26 @@ def abstract_arguments(
     }
 
 
+def eigh_call(
+    x: jax.Array, *, lower: bool, subset_by_index: tuple[int, int] | None, **_: Any
+) -> tuple[jax.Array, jax.Array]:
+    """One call at every size. Past 256 rows, JAX would spell out an algorithm made for TPUs."""
+    values_type = jax.ShapeDtypeStruct(x.shape[:-1], x.real.dtype)
+    vectors, values = jax.ffi.ffi_call(
+        "Eigh",
+        (jax.ShapeDtypeStruct(x.shape, x.dtype), values_type),
+        custom_call_api_version=1,
+        legacy_backend_config=f"{int(lower)},1",
+    )(x)
+    wanted = slice(*(subset_by_index or (None,)))
+    return vectors[..., wanted], values[..., wanted]
+
+
+# These rules hold only in the lowerings that are given them, and are part of JAX's cache keys.
+RULES: Any = ((jax.lax.linalg.eigh_p, mlir.lower_fun(eigh_call, multiple_results=True)),)
+LOWERING = mlir.LoweringParameters(override_lowering_rules=RULES)
+
+
 def compile_function(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
@@ -123,7 +144,7 @@ def compile_function(
         **{name: dynamic[name][1] if name in dynamic else value for name, value in kwargs.items()},
     )
     # This platform needs no device, and keeps FFTs and factorizations as standard operations.
-    lowered = traced.lower(lowering_platforms=("tpu",))
+    lowered = traced.lower(lowering_platforms=("tpu",), _private_parameters=LOWERING)
 
     argument_defs = [jax.tree.structure(types) for _, types in dynamic.values()]
     signature = TracedSignature(
