@@ -18,6 +18,7 @@ static void index_rules(balun_reader *r) {
   add_rules(r, balun_shape_rules);
   add_rules(r, balun_linear_rules);
   add_rules(r, balun_reduction_rules);
+  add_rules(r, balun_sort_rules);
   add_rules(r, balun_scatter_rules);
   add_rules(r, balun_control_rules);
   if (r->test)

@@ -1,13 +1,11 @@
-// Rules for reductions, windows and top_k.
+// Rules for reductions and windows.
 //
 // A region that is one combiner for each input becomes the graph's own reduction, and so do two
 // idioms of JAX: argmax as a reduction of values and positions, and cumsum as a window as long as
 // its axis. Any other region is applied to whole tensors, pairing neighbours until one is left.
-#include <inttypes.h>
-
 #include "stablehlo/lower.h"
 
-enum { MAX_GENERAL_WINDOW = 256, MAX_TOP_K = 64 };
+enum { MAX_GENERAL_WINDOW = 256 };
 
 // Operands are the inputs and then their initial values. The inputs take the results' types.
 static balun_tensor **prepare_inputs(balun_site *s) {
@@ -239,58 +237,8 @@ static void lower_reduce_window(balun_site *s) {
     lower_general_window(s, initial, windows);
 }
 
-// ---- top_k
-
-// Reduces the last axis where `counts` is set, and keeps it with length 1.
-static balun_tensor *reduce_where(balun_graph *g, balun_function combiner, balun_tensor *counts,
-                                  balun_tensor *x) {
-  balun_shape shape = *balun_tensor_shape(x);
-  shape.dims[shape.rank - 1] = 1;
-  x = balun_select(g, counts, x, balun_identity(g, combiner, balun_tensor_dtype(x)));
-  return balun_reshape(g, balun_reduce(g, combiner, x, (balun_axes){1, {shape.rank - 1}}), shape);
-}
-
-static balun_tensor *compare_rows(balun_graph *g, balun_function f, balun_tensor *x,
-                                  balun_tensor *column) {
-  int axes[BALUN_MAX_RANK];
-  for (int k = 0; k < BALUN_MAX_RANK; k++)
-    axes[k] = k;
-  return balun_binary(g, f, x, balun_broadcast(g, column, *balun_tensor_shape(x), axes));
-}
-
-// Each round finds the largest key that remains, and then its first position.
-static void lower_top_k(balun_site *s) {
-  balun_graph *g = s->g;
-  const balun_shape *shape = balun_tensor_shape(s->in[0]);
-  int axis = shape->rank - 1;
-  int64_t k = balun_site_integer(s, "k");
-  if (axis < 0 || k < 0 || k > shape->dims[axis])
-    balun_site_invalid(s, "k must lie between 0 and the length of the last dimension");
-  if (k > MAX_TOP_K)
-    balun_site_refuse(s, "k = %" PRId64 ", above %d,", k, MAX_TOP_K);
-
-  balun_tensor *keys = balun_order_key(g, s->in[0]);
-  balun_tensor *positions = balun_iota(g, BALUN_I32, *shape, axis);
-  balun_tensor *remains = balun_scalar(g, BALUN_BOOL, true);
-  balun_tensor *best[MAX_TOP_K] = {balun_slice_axis(g, keys, axis, 0, 0, 1)};
-  balun_tensor *where[MAX_TOP_K] = {balun_slice_axis(g, positions, axis, 0, 0, 1)};
-  for (int i = 0; i < k; i++) {
-    best[i] = reduce_where(g, BALUN_MAXIMUM, remains, keys);
-    balun_tensor *ties = compare_rows(g, BALUN_EQUAL, keys, best[i]);
-    where[i] = reduce_where(g, BALUN_MINIMUM, balun_binary(g, BALUN_AND, remains, ties), positions);
-    balun_tensor *later = compare_rows(g, BALUN_GREATER, positions, where[i]);
-    remains = balun_select(g, ties, later, compare_rows(g, BALUN_LESS, keys, best[i]));
-  }
-
-  int count = (int)balun_max(k, 1); // the empty slices stand for no rounds
-  s->out[0] = balun_from_order_key(g, balun_concatenate(g, count, best, axis),
-                                   balun_tensor_dtype(s->in[0]));
-  s->out[1] = balun_concatenate(g, count, where, axis);
-}
-
 const balun_rule balun_reduction_rules[] = {
     {"stablehlo.reduce", BALUN_VARIADIC, BALUN_VARIADIC, lower_reduce, 0, false},
     {"stablehlo.reduce_window", BALUN_VARIADIC, BALUN_VARIADIC, lower_reduce_window, 0, false},
-    {"chlo.top_k", 1, 2, lower_top_k, 0, false},
     {0},
 };
