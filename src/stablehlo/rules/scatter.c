@@ -3,15 +3,18 @@
 // Every scatter is first brought to one form: a list of points, each with a start on every axis of
 // the operand and a window of updates. As in XLA, a window that does not fit is dropped whole. Then
 //   - one point is a dynamic_update_slice;
-//   - points known at compile time are inverted into a table of where each element's updates come
+//   - evenly spaced frames, as in overlap-add, are a few masked views of the updates;
+//   - other points known at compile time are inverted into a table of where each element's updates
+//   come
 //     from, which makes the scatter a gather that fuses like any other;
 //   - anything else is a loop over the points.
+#include "graph/ops/builder.h"
 #include "stablehlo/lower.h"
 
 enum {
   MAX_TABLE = 1 << 24, // entries; past this the loop is used
   MAX_LAYERS = 32,     // of a region that is not one combiner, likewise
-  FEW_LAYERS = 4,      // are applied one by one; more under one combiner are a reduction
+  FEW_LAYERS = 4,      // of a table are applied one by one; more under one combiner are a reduction
 };
 
 typedef struct scatter {
@@ -204,9 +207,15 @@ static void scatter_in_loop(scatter *c, balun_tensor **operands) {
     operands[i] = carries[i];
 }
 
-// ---- By a table
+// ---- By inverting points that are known
 
-// The table covers only the axes on which windows move or stop short. A cell is a position on
+// Sources that land in runs of `size` cells, which start `hop` apart from `first` on. Such a group
+// of frames may repeat every `pitch` cells, as it does under jax.vmap.
+typedef struct framing {
+  int64_t first, size, hop, n_frames, pitch;
+} framing;
+
+// The inverse covers only the axes on which windows move or stop short. A cell is a position on
 // those axes of the operand, and a source is a point together with a position in its window.
 typedef struct inverse {
   balun_axes axes;
@@ -214,6 +223,7 @@ typedef struct inverse {
   int64_t n_cells, per_point;
   int64_t n_layers; // the most sources that any cell has
   int32_t *sources; // [n_layers, n_cells], in the order of the points; -1 for none
+  framing frames;   // stands for the table, if that is NULL
 } inverse;
 
 static bool choose_axes(const scatter *c, inverse *v) {
@@ -231,7 +241,7 @@ static bool choose_axes(const scatter *c, inverse *v) {
     v->n_cells *= c->shape.dims[k];
     v->per_point *= c->window.dims[k];
   }
-  return v->n_cells <= MAX_TABLE && c->n_points * v->per_point <= MAX_TABLE;
+  return true;
 }
 
 // The cell that a source lands on, or -1 if its window does not fit.
@@ -250,9 +260,53 @@ static int64_t cell_of(const scatter *c, const inverse *v, int64_t source) {
   return cell;
 }
 
+// How many of the sources 0, `step`, 2 `step` and so on land `distance` apart.
+static int64_t run_length(const scatter *c, const inverse *v, int64_t step, int64_t distance) {
+  int64_t first = cell_of(c, v, 0), length = 1;
+  while (length * step < c->n_points * v->per_point &&
+         cell_of(c, v, length * step) == first + length * distance)
+    length++;
+  return length;
+}
+
+// Goes by where the sources land, so it does not matter how the program computed its indices.
+static bool find_frames(const scatter *c, inverse *v) {
+  int64_t n_sources = c->n_points * v->per_point;
+  framing f = {.first = cell_of(c, v, 0), .size = run_length(c, v, 1, 1)};
+  f.hop = f.size < n_sources ? cell_of(c, v, f.size) - f.first : f.size;
+  if (f.first < 0 || f.hop < 1)
+    return false;
+
+  f.n_frames = run_length(c, v, f.size, f.hop);
+  int64_t per_group = f.n_frames * f.size, n_groups = n_sources / per_group;
+  if (n_groups == 0 || n_sources % per_group || v->n_cells % n_groups)
+    return false;
+  f.pitch = v->n_cells / n_groups;
+  v->n_layers = balun_ceil_div(f.size, f.hop);
+  if (f.first + (f.n_frames - 1) * f.hop + f.size > f.pitch)
+    return false;
+
+  // Every cell looks at every layer, which is a waste if most of them are empty.
+  int64_t n_updates = balun_node_elements(c->updates[0]->node);
+  int64_t affordable = balun_min(balun_max(FEW_LAYERS * n_updates, MAX_TABLE), INT32_MAX);
+  if (v->n_layers > balun_max(2 * f.n_frames, FEW_LAYERS) ||
+      (v->n_layers > 1 && v->n_layers * balun_shape_elements(&c->shape) > affordable))
+    return false;
+
+  for (int64_t source = 0; source < n_sources; source++) {
+    int64_t group = source / per_group, frame = source % per_group / f.size;
+    if (cell_of(c, v, source) != f.first + group * f.pitch + frame * f.hop + source % f.size)
+      return false;
+  }
+  v->frames = f;
+  return true;
+}
+
 // If updates `replace` elements, only each cell's last source counts.
 static bool invert(const scatter *c, inverse *v, bool replace, balun_arena *arena) {
   int64_t n_sources = c->n_points * v->per_point;
+  if (v->n_cells > MAX_TABLE || n_sources > MAX_TABLE)
+    return false;
   int32_t *cells = BALUN_NEW(arena, int32_t, n_sources);
   int32_t *counts = BALUN_NEW(arena, int32_t, v->n_cells);
   v->n_layers = 1;
@@ -277,37 +331,38 @@ static bool invert(const scatter *c, inverse *v, bool replace, balun_arena *aren
   return true;
 }
 
-// Whether all sources land in order and evenly spaced, as those of x.at[1::2] do.
-static bool is_strided(const inverse *v, int64_t n_sources, int64_t *first, int64_t *stride) {
-  int64_t seen = 0;
-  *stride = 1;
-  for (int64_t cell = 0; cell < v->n_cells && v->n_layers == 1; cell++) {
-    if (v->sources[cell] < 0)
-      continue;
-    if (seen == 0)
-      *first = cell;
-    if (seen == 1)
-      *stride = cell - *first;
-    if (v->sources[cell] != seen || cell != *first + seen * *stride)
-      return false;
-    seen++;
-  }
-  return seen == n_sources;
+// The next two go from rows [source, rest...] to [layer, cell, rest...], perhaps with the first two
+// axes merged, and put `filler` where there is no source.
+
+// The last layer holds the latest frame that starts at or before each cell.
+static balun_tensor *place_frames(const scatter *c, const inverse *v, balun_tensor *rows,
+                                  balun_tensor *filler) {
+  balun_graph *g = c->site->g;
+  const framing *f = &v->frames;
+  balun_shape shape = with_first_axis(c->site, v->n_layers, balun_tensor_shape(rows));
+  shape.dims[1] = v->n_cells;
+  filler = balun_filled(g, filler, &shape);
+  const balun_index *at[BALUN_MAX_RANK];
+  balun_axis_variables(g, &shape, at);
+
+  const balun_index *age = balun_index_shift(balun_index_scale(at[0], -1), v->n_layers - 1);
+  const balun_index *group = balun_index_div(at[1], f->pitch);
+  const balun_index *time = balun_index_shift(balun_index_mod(at[1], f->pitch), -f->first);
+  const balun_index *frame = balun_index_sub(balun_index_div(time, f->hop), age);
+  const balun_index *offset = balun_index_add_scaled(balun_index_mod(time, f->hop), age, f->hop);
+  const balun_index *present =
+      balun_index_mul(balun_index_within(frame, f->n_frames), balun_index_within(offset, f->size));
+
+  at[1] =
+      balun_index_add_scaled(offset, balun_index_add_scaled(frame, group, f->n_frames), f->size);
+  const balun_node *found = balun_node_view(g, rows->node, &shape, at + 1);
+  return balun_tensor_of(g, balun_where(g, present, found, filler->node), NULL);
 }
 
-// From rows [source, rest...] to [layer * cell, rest...], with `filler` where there is no source.
 static balun_tensor *place_rows(const scatter *c, const inverse *v, balun_tensor *rows,
                                 balun_tensor *filler) {
   balun_graph *g = c->site->g;
   balun_shape shape = *balun_tensor_shape(rows);
-  int64_t low[BALUN_MAX_RANK] = {0}, high[BALUN_MAX_RANK] = {0}, interior[BALUN_MAX_RANK] = {0};
-  int64_t n_sources = shape.dims[0], stride;
-  if (is_strided(v, n_sources, &low[0], &stride)) {
-    interior[0] = stride - 1;
-    high[0] = v->n_cells - 1 - low[0] - (n_sources - 1) * stride;
-    return balun_pad(g, rows, filler, low, high, interior);
-  }
-
   balun_gather_config config = {
       .collapsed_slice_dims = {1, {0}}, .start_index_map = {1, {0}}, .index_vector_dim = 1};
   config.slice_sizes[0] = 1;
@@ -328,7 +383,8 @@ static balun_tensor *place(const scatter *c, const inverse *v, balun_tensor *upd
   balun_axes source_axes = {1, {0}}, rest = other_axes(c->shape.rank, &v->axes);
   for (int j = 0; j < v->axes.count; j++)
     source_axes.axes[source_axes.count++] = v->axes.axes[j] + 1;
-  balun_tensor *rows = place_rows(c, v, balun_merge_axes(c->site, updates, &source_axes), filler);
+  balun_tensor *rows = balun_merge_axes(c->site, updates, &source_axes);
+  rows = v->sources ? place_rows(c, v, rows, filler) : place_frames(c, v, rows, filler);
 
   balun_shape shape = {1, {v->n_layers}};
   int order[BALUN_MAX_RANK] = {0};
@@ -364,10 +420,11 @@ static void apply_layers(const scatter *c, const inverse *v, balun_tensor **oper
   }
 }
 
-static bool apply_table(const scatter *c, const inverse *v, balun_tensor **operands) {
+static bool apply_inverse(const scatter *c, const inverse *v, balun_tensor **operands) {
   balun_graph *g = c->site->g;
   balun_function f;
-  if (v->n_layers > FEW_LAYERS && c->count == 1 && balun_region_combiner(c->site, 0, 1, &f)) {
+  bool is_deep = v->n_layers > (v->sources ? FEW_LAYERS : 1);
+  if (is_deep && c->count == 1 && balun_region_combiner(c->site, 0, 1, &f)) {
     balun_tensor *identity = balun_identity(g, f, balun_tensor_dtype(operands[0]));
     balun_tensor *placed = place(c, v, c->updates[0], identity);
     operands[0] = balun_binary(g, f, operands[0], balun_reduce(g, f, placed, (balun_axes){1, {0}}));
@@ -379,11 +436,16 @@ static bool apply_table(const scatter *c, const inverse *v, balun_tensor **opera
   return true;
 }
 
-static bool scatter_by_table(const scatter *c, balun_tensor **operands) {
+static bool scatter_by_inverse(const scatter *c, balun_tensor **operands) {
   inverse v = {0};
   bool replace = c->count == 1 && balun_region_matches(c->site, 0, "1");
+  if (!choose_axes(c, &v))
+    return false;
+  if (find_frames(c, &v) && (!replace || v.n_layers == 1))
+    return apply_inverse(c, &v, operands);
+
   balun_arena *scratch = balun_arena_child(c->site->arena);
-  bool done = choose_axes(c, &v) && invert(c, &v, replace, scratch) && apply_table(c, &v, operands);
+  bool done = invert(c, &v, replace, scratch) && apply_inverse(c, &v, operands);
   balun_arena_release(scratch);
   return done;
 }
@@ -406,7 +468,7 @@ static void lower_scatter(balun_site *s) {
     return;
   if (c.n_points == 1)
     scatter_point(&c, balun_scalar(s->g, BALUN_I64, 0), s->out, s->out);
-  else if (!scatter_by_table(&c, s->out))
+  else if (!scatter_by_inverse(&c, s->out))
     scatter_in_loop(&c, s->out);
 }
 
