@@ -17,6 +17,7 @@ static void index_rules(balun_reader *r) {
   add_rules(r, balun_special_rules);
   add_rules(r, balun_shape_rules);
   add_rules(r, balun_linear_rules);
+  add_rules(r, balun_lapack_rules);
   add_rules(r, balun_reduction_rules);
   add_rules(r, balun_sort_rules);
   add_rules(r, balun_scatter_rules);

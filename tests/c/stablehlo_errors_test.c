@@ -83,12 +83,12 @@ static void invalid_lines_name_the_cause(void **state) {
 static void what_is_unsupported_is_named_with_its_source_line(void **state) {
   (void)state;
   const char *const cases[][2] = {
-      {"%0 = chlo.lgamma %x : tensor<4xf32> -> tensor<4xf32> loc(\"/a/rx.py\":85:3)",
-       "/a/rx.py:85: chlo.lgamma: this operation is not supported (at m.mlir:2)"},
+      {"%0 = chlo.zeta %x : tensor<4xf32> -> tensor<4xf32> loc(\"/a/rx.py\":85:3)",
+       "/a/rx.py:85: chlo.zeta: this operation is not supported (at m.mlir:2)"},
       {"%0 = new.op %x, mode = <a = [1]>, fast {b = #new.c<{?}>} : tensor<4xf32>",
        "m.mlir:2: new.op: this operation is not supported"},
-      {"%0 = stablehlo.custom_call @lapack_spotrf_ffi(%x) : (tensor<4xf32>) -> tensor<4xf32>",
-       "the target @lapack_spotrf_ffi is not supported"},
+      {"%0 = stablehlo.custom_call @lapack_sgeev_ffi(%x) : (tensor<4xf32>) -> tensor<4xf32>",
+       "the target @lapack_sgeev_ffi is not supported"},
       {"%0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf8E5M2>",
        "stablehlo.convert: the type f8E5M2 is not supported"},
       {"%0 = stablehlo.abs %x : tensor<?xf32, #stablehlo.bounds<4>>", "a dynamic shape is not"},

@@ -80,12 +80,12 @@ static void run_files(const char *files, int least_passed) {
 
 static void programs_from_jax(void **state) {
   (void)state;
-  run_files("testdata/*.mlir", 1710);
+  run_files("testdata/*.mlir", 1752);
 }
 
 static void cases_of_the_reference_interpreter(void **state) {
   (void)state;
-  run_files("interpret/{,chlo/}*.mlir", 405);
+  run_files("interpret/{,chlo/}*.mlir", 406);
 }
 
 int main(void) {

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.ndimage
-from test_kinds_common import C64, F16, F32, F64, assert_near, name, noise, run
 
 import balun
+from test_kinds_common import C64, F16, F32, F64, assert_near, name, noise, run
 
 
 def awkward(shape, dtype=F32):
@@ -64,6 +64,18 @@ def test_comparator_that_ignores_the_first_operand(device, direction, length):
     x, keys = noise(length), awkward(length, np.int32)
     got = np.asarray(balun.compile(text, device=device)(x, keys))
     assert_same(got, x[np.argsort(-keys if direction == "GT" else keys, stable=True)])
+
+
+@pytest.mark.parametrize("length", [5, 70])
+def test_sort_inside_a_scan(device, length):
+    def step(smallest, row):
+        smallest = jnp.sort(jnp.concatenate([smallest, row]))[:length]
+        return smallest, jnp.argsort(row)
+
+    x = noise((6, length))
+    smallest, orders = run(device, lambda x: jax.lax.scan(step, jnp.full(length, jnp.inf), x), x)
+    assert_same(smallest, np.sort(x, None)[:length])
+    assert_same(orders, np.argsort(x))
 
 
 def test_long_signal(device):

@@ -134,14 +134,6 @@ static void lower_lu(balun_site *s) {
   s->out[0] = balun_lu(s->g, s->in[0], &s->out[1], &s->out[2]);
 }
 
-static void lower_qr(balun_site *s) {
-  s->out[0] = balun_qr(s->g, s->in[0], &s->out[1]);
-}
-
-static void lower_householder_product(balun_site *s) {
-  s->out[0] = balun_householder_product(s->g, s->in[0], s->in[1]);
-}
-
 // The configuration is "lower,sort,iterations,tolerance". Sorted values suit either `sort`.
 static void lower_eigh(balun_site *s) {
   const char *config = balun_site_text(s, "backend_config");
@@ -180,8 +172,6 @@ const balun_rule balun_linear_rules[] = {
     {"stablehlo.triangular_solve", 2, 1, lower_triangular_solve, 0, false},
     {"stablehlo.batch_norm_inference", 5, 1, lower_batch_norm, 0, false},
     {"@LuDecomposition", 1, 3, lower_lu, 0, false},
-    {"@Qr", 1, 2, lower_qr, 0, false},
-    {"@ProductOfElementaryHouseholderReflectors", 2, 1, lower_householder_product, 0, false},
     {"@Eigh", 1, 2, lower_eigh, 0, false},
     {0},
 };

@@ -202,14 +202,18 @@ static balun_tensor **fold_window(const balun_site *s, balun_tensor **totals, ba
   return totals;
 }
 
-static void lower_general_window(balun_site *s, balun_tensor **initial,
-                                 const balun_window *windows) {
+static int64_t unrolled_elements(const balun_site *s, const balun_window *windows) {
   int64_t elements = 1;
   for (int k = 0; k < balun_rank(s->in[0]); k++)
     if ((elements *= windows[k].size) > MAX_GENERAL_WINDOW)
       balun_site_refuse(s, "a window of more than %d elements whose region is not one operation",
                         MAX_GENERAL_WINDOW);
+  return elements;
+}
 
+static void lower_general_window(balun_site *s, balun_tensor **initial,
+                                 const balun_window *windows) {
+  unrolled_elements(s, windows);
   balun_window bare[BALUN_MAX_RANK];
   for (int i = 0; i < s->n_out; i++)
     s->in[i] = apply_padding(s->g, s->in[i], initial[i], windows, bare);
@@ -218,16 +222,20 @@ static void lower_general_window(balun_site *s, balun_tensor **initial,
     s->out[i] = totals[i];
 }
 
-static void lower_reduce_window(balun_site *s) {
-  balun_tensor **initial = prepare_inputs(s);
+static void read_windows(const balun_site *s, balun_window *windows) {
   int rank = balun_rank(s->in[0]);
-  balun_window windows[BALUN_MAX_RANK];
   int64_t sizes[BALUN_MAX_RANK];
   balun_site_windows(s, rank, windows);
   balun_site_integers(s, "window_dimensions", rank, sizes);
   for (int k = 0; k < rank; k++)
     if ((windows[k].size = sizes[k]) < 1)
       balun_site_invalid(s, "window_dimensions must be positive");
+}
+
+static void lower_reduce_window(balun_site *s) {
+  balun_tensor **initial = prepare_inputs(s);
+  balun_window windows[BALUN_MAX_RANK];
+  read_windows(s, windows);
 
   const balun_function *combiners = find_combiners(s);
   if (combiners)
@@ -237,8 +245,102 @@ static void lower_reduce_window(balun_site *s) {
     lower_general_window(s, initial, windows);
 }
 
+// ---- select_and_scatter, the gradient of pooling. A member is a position within the window.
+
+// One member of each of the windows, which have the shape `counts`, as a slice of the operand.
+typedef struct lattice {
+  int64_t before[BALUN_MAX_RANK], after[BALUN_MAX_RANK]; // negative where it reaches the padding
+  int64_t between[BALUN_MAX_RANK];
+} lattice;
+
+static lattice lattice_of(const balun_site *s, const balun_window *windows, int64_t member) {
+  const balun_shape *shape = balun_tensor_shape(s->in[0]), *counts = balun_tensor_shape(s->in[1]);
+  lattice l = {0};
+  for (int k = shape->rank - 1; k >= 0; k--) {
+    l.before[k] = member % windows[k].size - windows[k].pad_low;
+    l.between[k] = windows[k].stride - 1;
+    l.after[k] = shape->dims[k] - l.before[k] - (counts->dims[k] - 1) * windows[k].stride - 1;
+    member /= windows[k].size;
+  }
+  return l;
+}
+
+// Gives zero in the padding.
+static balun_tensor *read_lattice(balun_graph *g, balun_tensor *x, lattice l) {
+  int64_t strides[BALUN_MAX_RANK];
+  for (int k = 0; k < BALUN_MAX_RANK; k++) {
+    l.before[k] = -l.before[k];
+    l.after[k] = -l.after[k];
+    strides[k] = l.between[k] + 1;
+  }
+  x = balun_pad(g, x, balun_scalar(g, balun_tensor_dtype(x), 0), l.before, l.after, NULL);
+  return balun_slice(g, x, NULL, NULL, strides);
+}
+
+static balun_tensor *write_lattice(balun_graph *g, balun_tensor *x, lattice l) {
+  return balun_pad(g, x, balun_scalar(g, balun_tensor_dtype(x), 0), l.before, l.after, l.between);
+}
+
+static balun_tensor *apply_to_pair(const balun_site *s, int region, balun_tensor *x,
+                                   balun_tensor *y) {
+  return balun_lower_pointwise(s, region, (balun_tensors){2, (balun_tensor *[]){x, y}}, 1)[0];
+}
+
+// Each window's choice, or -1 if it holds only padding.
+static balun_tensor *select_members(const balun_site *s, const balun_window *windows) {
+  balun_graph *g = s->g;
+  balun_tensor *x = s->in[0], *best = NULL, *chosen = balun_scalar(g, BALUN_I32, -1);
+  balun_tensor *inside = balun_filled(g, balun_scalar(g, BALUN_BOOL, true), balun_tensor_shape(x));
+  for (int64_t member = 0; member < unrolled_elements(s, windows); member++) {
+    lattice l = lattice_of(s, windows, member);
+    balun_tensor *value = read_lattice(g, x, l), *wins = read_lattice(g, inside, l);
+    if (best) {
+      balun_tensor *stays = balun_binary(g, BALUN_AND, apply_to_pair(s, 0, best, value),
+                                         balun_with_number(g, BALUN_GREATER_EQUAL, chosen, 0));
+      wins = balun_binary(g, BALUN_AND, wins, balun_unary(g, BALUN_NOT, stays));
+    }
+    best = best ? balun_select(g, wins, value, best) : value;
+    chosen = balun_select(g, wins, balun_scalar(g, BALUN_I32, (double)member), chosen);
+  }
+  return chosen;
+}
+
+static void check_source(const balun_site *s, const balun_window *windows) {
+  balun_shape counts = *balun_tensor_shape(s->in[0]);
+  for (int k = 0; k < counts.rank; k++) {
+    balun_window w = windows[k];
+    int64_t room = counts.dims[k] + w.pad_low + w.pad_high - w.size;
+    counts.dims[k] = room < 0 ? 0 : room / w.stride + 1;
+  }
+  if (!balun_has_shape(s->in[1], &counts) || balun_rank(s->in[2]))
+    balun_site_invalid(s, "it needs a source element for each window, and a scalar initial value");
+}
+
+static void lower_select_and_scatter(balun_site *s) {
+  balun_graph *g = s->g;
+  balun_window windows[BALUN_MAX_RANK];
+  read_windows(s, windows);
+  check_source(s, windows);
+
+  balun_dtype dtype = balun_site_result(s, 0)->dtype;
+  balun_tensor *source = balun_convert(g, s->in[1], dtype);
+  s->out[0] = balun_filled(g, balun_convert(g, s->in[2], dtype), balun_tensor_shape(s->in[0]));
+  if (!balun_node_elements(source->node))
+    return;
+
+  // The last member belongs to the earliest window.
+  balun_tensor *chosen = select_members(s, windows);
+  for (int64_t member = unrolled_elements(s, windows) - 1; member >= 0; member--) {
+    lattice l = lattice_of(s, windows, member);
+    balun_tensor *hit = balun_with_number(g, BALUN_EQUAL, chosen, (double)member);
+    balun_tensor *sum = apply_to_pair(s, 1, s->out[0], write_lattice(g, source, l));
+    s->out[0] = balun_select(g, write_lattice(g, hit, l), sum, s->out[0]);
+  }
+}
+
 const balun_rule balun_reduction_rules[] = {
     {"stablehlo.reduce", BALUN_VARIADIC, BALUN_VARIADIC, lower_reduce, 0, false},
     {"stablehlo.reduce_window", BALUN_VARIADIC, BALUN_VARIADIC, lower_reduce_window, 0, false},
+    {"stablehlo.select_and_scatter", 3, 1, lower_select_and_scatter, 0, false},
     {0},
 };

@@ -180,19 +180,124 @@ static balun_tensor *real_erf_inv(balun_graph *g, balun_tensor *x) {
   return odd(g, positive_erf_inv, x);
 }
 
+// ---- Gamma and Bessel functions. These are given float64, where the cancellation in the first
+// two costs a float32 nothing.
+
+enum { STIRLING_FROM = 10 };
+
+// B(2), B(4), and so on.
+static const double bernoulli[] = {1. / 6,  -1. / 30,     1. / 42, -1. / 30,
+                                   5. / 66, -691. / 2730, 7. / 6,  -3617. / 510};
+
+// The sum of B(2k) / 2k / y^2k, or its integral from y up.
+static balun_tensor *stirling_series(balun_graph *g, balun_tensor *y, bool integrated) {
+  balun_tensor *inverse = over(g, like(g, y, 1), y), *square = mul(g, inverse, inverse);
+  balun_tensor *sum = like(g, y, 0);
+  for (int k = BALUN_COUNT(bernoulli); k > 0; k--)
+    sum = plus(g, mul(g, sum, square), bernoulli[k - 1] / (2 * k) / (integrated ? 2 * k - 1 : 1));
+  return mul(g, sum, integrated ? inverse : square);
+}
+
+// An argument is reflected to 1/2 or more, and raised by recurrence to where the series holds.
+typedef struct gamma_argument {
+  balun_tensor *is_reflected, *reflected, *is_raised, *raised;
+  balun_tensor *angle; // pi times the distance from the nearest integer
+} gamma_argument;
+
+static gamma_argument reduce_gamma_argument(balun_graph *g, balun_tensor *x) {
+  gamma_argument a = {.is_reflected = balun_with_number(g, BALUN_LESS, x, 0.5)};
+  a.reflected = balun_select(g, a.is_reflected, sub(g, like(g, x, 1), x), x);
+  a.is_raised = balun_with_number(g, BALUN_LESS, a.reflected, STIRLING_FROM);
+  a.raised = balun_select(g, a.is_raised, plus(g, a.reflected, STIRLING_FROM), a.reflected);
+  a.angle = times(g, sub(g, x, balun_unary(g, BALUN_ROUND_EVEN, x)), M_PI);
+  return a;
+}
+
+static balun_tensor *real_lgamma(balun_graph *g, balun_tensor *x) {
+  gamma_argument a = reduce_gamma_argument(g, x);
+  balun_tensor *y =
+      mul(g, plus(g, a.raised, -0.5), plus(g, balun_unary(g, BALUN_LOG, a.raised), -1));
+  y = add(g, y, plus(g, stirling_series(g, a.raised, true), (log(2 * M_PI) - 1) / 2));
+
+  balun_tensor *product = a.reflected;
+  for (int j = 1; j < STIRLING_FROM; j++)
+    product = mul(g, product, plus(g, a.reflected, j));
+  y = balun_select(g, a.is_raised, sub(g, y, balun_unary(g, BALUN_LOG, product)), y);
+  balun_tensor *from_zeros = mul(g, plus(g, a.reflected, -1), plus(g, a.reflected, -2));
+  y = balun_select(g, balun_with_number(g, BALUN_EQUAL, from_zeros, 0), like(g, x, 0), y);
+
+  balun_tensor *sine = balun_unary(g, BALUN_ABS, balun_unary(g, BALUN_SIN, a.angle));
+  balun_tensor *both = sub(g, like(g, x, log(M_PI)), balun_unary(g, BALUN_LOG, sine));
+  y = balun_select(g, a.is_reflected, sub(g, both, y), y);
+  return balun_select(g, balun_with_number(g, BALUN_EQUAL, x, -INFINITY), like(g, x, INFINITY), y);
+}
+
+// NaN at the poles, as in XLA.
+static balun_tensor *real_digamma(balun_graph *g, balun_tensor *x) {
+  gamma_argument a = reduce_gamma_argument(g, x);
+  balun_tensor *y = sub(g, balun_unary(g, BALUN_LOG, a.raised), over(g, like(g, x, 0.5), a.raised));
+  y = sub(g, y, stirling_series(g, a.raised, false));
+
+  balun_tensor *lowered = y;
+  for (int j = STIRLING_FROM - 1; j >= 0; j--)
+    lowered = sub(g, lowered, over(g, like(g, x, 1), plus(g, a.reflected, j)));
+  y = balun_select(g, a.is_raised, lowered, y);
+
+  balun_tensor *pole =
+      balun_select(g, balun_with_number(g, BALUN_EQUAL, a.angle, 0), like(g, x, NAN),
+                   over(g, like(g, x, M_PI), balun_unary(g, BALUN_TAN, a.angle)));
+  return balun_select(g, a.is_reflected, sub(g, y, pole), y);
+}
+
+// The power series up to 20 and the asymptotic one from there (DLMF 10.25.2 and 10.40.1), each
+// nested by the ratios of its terms.
+static balun_tensor *positive_bessel_i1e(balun_graph *g, balun_tensor *x) {
+  balun_tensor *square = mul(g, x, x), *small = like(g, x, 1);
+  for (int k = 36; k > 0; k--)
+    small = plus(g, mul(g, small, times(g, square, 0.25 / (k * (k + 1)))), 1);
+  small = mul(g, mul(g, small, times(g, x, 0.5)), balun_unary(g, BALUN_EXP, times(g, x, -1)));
+
+  balun_tensor *inverse = over(g, like(g, x, 1), x), *large = like(g, x, 1);
+  for (int k = 25; k > 0; k--)
+    large = plus(g, mul(g, large, times(g, inverse, (2 * k - 3) * (2 * k + 1) / (8. * k))), 1);
+  large = over(g, times(g, large, 1 / sqrt(2 * M_PI)), balun_unary(g, BALUN_SQRT, x));
+  return balun_select(g, balun_with_number(g, BALUN_LESS, x, 20), small, large);
+}
+
+static balun_tensor *real_bessel_i1e(balun_graph *g, balun_tensor *x) {
+  return odd(g, positive_bessel_i1e, x);
+}
+
 // ---- Rules
 
-enum { EXP2, LOG2, SINH, COSH, ASINH, ACOSH, ATANH, ASIN, ACOS, ATAN, ERF_INV };
+enum {
+  EXP2,
+  LOG2,
+  SINH,
+  COSH,
+  ASINH,
+  ACOSH,
+  ATANH,
+  ASIN,
+  ACOS,
+  ATAN,
+  ERF_INV,
+  LGAMMA,
+  DIGAMMA,
+  I1E
+};
 
 static const struct {
   formula *for_real, *for_complex;
+  bool in_float64;
 } formulas[] = {
-    [EXP2] = {any_exp2, any_exp2},      [LOG2] = {real_log2, plain_log2},
-    [SINH] = {real_sinh, complex_sinh}, [COSH] = {real_cosh, complex_cosh},
-    [ASINH] = {real_asinh, NULL},       [ACOSH] = {real_acosh, NULL},
-    [ATANH] = {real_atanh, NULL},       [ASIN] = {real_asin, NULL},
-    [ACOS] = {real_acos, NULL},         [ATAN] = {real_atan, NULL},
-    [ERF_INV] = {real_erf_inv, NULL},
+    [EXP2] = {any_exp2, any_exp2, false},      [LOG2] = {real_log2, plain_log2, false},
+    [SINH] = {real_sinh, complex_sinh, false}, [COSH] = {real_cosh, complex_cosh, false},
+    [ASINH] = {real_asinh, NULL, false},       [ACOSH] = {real_acosh, NULL, false},
+    [ATANH] = {real_atanh, NULL, false},       [ASIN] = {real_asin, NULL, false},
+    [ACOS] = {real_acos, NULL, false},         [ATAN] = {real_atan, NULL, false},
+    [ERF_INV] = {real_erf_inv, NULL, false},   [LGAMMA] = {real_lgamma, NULL, true},
+    [DIGAMMA] = {real_digamma, NULL, true},    [I1E] = {real_bessel_i1e, NULL, true},
 };
 
 static void require_floats(const balun_site *s) {
@@ -212,8 +317,9 @@ static void lower_formula(balun_site *s) {
   if (!f)
     balun_site_refuse(s, "a complex operand");
 
-  balun_tensor *widened = balun_convert(s->g, s->in[0], balun_dtype_computed(dtype));
-  s->out[0] = balun_convert(s->g, f(s->g, widened), dtype);
+  balun_dtype wide =
+      formulas[s->rule->variant].in_float64 ? BALUN_F64 : balun_dtype_computed(dtype);
+  s->out[0] = balun_convert(s->g, f(s->g, balun_convert(s->g, s->in[0], wide)), dtype);
 }
 
 static void lower_square(balun_site *s) {
@@ -283,6 +389,9 @@ const balun_rule balun_special_rules[] = {
     {"chlo.acos", 1, 1, lower_formula, ACOS, true},
     {"chlo.atan", 1, 1, lower_formula, ATAN, true},
     {"chlo.erf_inv", 1, 1, lower_formula, ERF_INV, true},
+    {"chlo.lgamma", 1, 1, lower_formula, LGAMMA, true},
+    {"chlo.digamma", 1, 1, lower_formula, DIGAMMA, true},
+    {"chlo.bessel_i1e", 1, 1, lower_formula, I1E, true},
     {"chlo.square", 1, 1, lower_square, 0, true},
     {"chlo.is_inf", 1, 1, lower_is_inf, 0, true},
     {"chlo.is_pos_inf", 1, 1, lower_is_inf, 1, true},
