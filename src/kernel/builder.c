@@ -65,6 +65,18 @@ bool balun_index_varies(const balun_kernel *k, const balun_index *index) {
          survey_bound(k, index, &home);
 }
 
+static const balun_index *typical_value(const balun_atom *leaf, void *pool) {
+  if (leaf->kind == BALUN_ATOM_SYMBOL)
+    return balun_index_constant(pool, leaf->high);
+  return leaf->id >= BALUN_FIRST_BOUND_VALUE ? balun_index_constant(pool, leaf->low) : NULL;
+}
+
+const balun_index *balun_known_part(const balun_index *index) {
+  if (index->last_symbol < 0 && !(index->variables & balun_variable_bit(BALUN_FIRST_BOUND_VALUE)))
+    return index;
+  return balun_index_rewrite(index->pool, index, typical_value, index->pool);
+}
+
 balun_instr *balun_new_instr(balun_kernel *k, const balun_instr *model) {
   balun_instr *x = balun_duplicate(k->arena, model, sizeof *model);
   x->block = model->block ? model->block : k->current;

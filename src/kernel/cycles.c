@@ -46,18 +46,19 @@ int balun_bank_passes(const int64_t *offset_bytes, int n_lanes, int64_t access_b
 }
 
 static double thread_access_passes(const balun_instr *x) {
-  if (x->index->variables & balun_variable_bit(BALUN_FIRST_BOUND_VALUE))
-    return 8;
+  // What comes from data is taken to be the same in all lanes, if something else tells them apart.
+  const balun_index *known = balun_known_part(x->index);
+
   int64_t item_bytes = (int64_t)balun_dtype_size(x->dtype), offsets[WARP];
   int64_t access_bytes = item_bytes * balun_max(1, x->kind == BALUN_LOAD ? x->count : x->n_in);
-  int64_t counters[BALUN_FIRST_BOUND_VALUE] = {0}, sizes[2 * BALUN_MAX_SIZES];
-  for (int i = 0; i < BALUN_COUNT(sizes); i++)
-    sizes[i] = 1 << 12;
+  int64_t counters[BALUN_FIRST_BOUND_VALUE] = {0};
   for (int lane = 0; lane < WARP; lane++) {
     counters[BALUN_LANE_VARIABLE] = lane;
     balun_first_counters(x->block, counters);
-    offsets[lane] = item_bytes * balun_index_evaluate(x->index, counters, sizes);
+    offsets[lane] = item_bytes * balun_index_evaluate(known, counters, NULL);
   }
+  if (known->variables != x->index->variables && offsets[0] == offsets[WARP - 1])
+    return 8;
   if (x->buffer->argument < 0)
     return balun_bank_passes(offsets, WARP, access_bytes);
 
@@ -151,14 +152,14 @@ typedef struct {
   balun_cycles total;
 } estimator;
 
-// The longest chain of dependent operations in one step, from a carried value to its next.
-static int carried_chain(estimator *e, const balun_block *block) {
+// The longest chain of dependent operations in one step: from a carried value, or from anywhere.
+static int longest_chain(estimator *e, const balun_block *block, bool from_anywhere) {
   int longest = 0;
   BALUN_EACH (carried, block->carried)
     e->depth[(*carried)->id] = 1;
   BALUN_EACH (item, block->order) {
     const balun_instr *x = *item;
-    int depth = 0;
+    int depth = from_anywhere;
     for (int i = 0; i < x->n_in; i++)
       if (x->in[i]->block == block)
         depth = (int)balun_max(depth, e->depth[x->in[i]->id]);
@@ -222,7 +223,7 @@ static void add_block(estimator *e, const balun_block *block, double subgroups, 
     available = (int)balun_min(target->registers, target->core_registers / e->k->lanes) - 16;
   cost.slots += count_spills(e, block, available) * (target->lanes_are_threads ? 16 : 2.5);
 
-  double chain = OP_LATENCY * carried_chain(e, block);
+  double chain = OP_LATENCY * longest_chain(e, block, false);
   double busy = subgroups * fmax(cost.slots / target->issue_rate, cost.memory_passes);
   if (target->lanes_are_threads) {
     double waits = block->carried.count ? cost.waits / 4 : cost.waits; // such loops get unrolled
@@ -231,7 +232,8 @@ static void add_block(estimator *e, const balun_block *block, double subgroups, 
   } else {
     // A short chain overlaps with its neighbours in the processor's window.
     double window = fmin(1, cost.slots * (double)balun_block_steps(block) / 200);
-    e->total.busy += steps * fmax(busy, chain * window);
+    double straight = 0.7 * OP_LATENCY * longest_chain(e, block, true) * fmin(1, cost.slots / 400);
+    e->total.busy += steps * fmax(busy, fmax(chain * window, straight));
     e->total.elapsed = e->total.busy;
   }
 }

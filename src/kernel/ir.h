@@ -99,8 +99,9 @@ struct balun_block {
   int depth;
   const balun_index *counter, *start, *limit;
   int64_t stride;
-  bool is_endless; // only BALUN_CONTINUE ends it, and its counter alternates between 0 and 1
-  bool is_apart;   // it runs once, shares no value with the outside, and is a function of its own
+  bool is_endless;  // only BALUN_CONTINUE ends it, and its counter alternates between 0 and 1
+  bool is_unrolled; // as far as it should be
+  bool is_apart;    // it runs once, shares no value with the outside, and is a function of its own
   const char *comment;
   balun_instr *loop;
   balun_instrs effects, carried;
@@ -159,6 +160,8 @@ balun_instr *balun_exchange(balun_kernel *k, balun_instr *a, int lane_bits, int 
 const balun_index *balun_bind(balun_kernel *k, balun_instr *value, int64_t extent);
 // The innermost block whose counter or values the index needs.
 balun_block *balun_home_of(const balun_kernel *k, const balun_index *index);
+// A typical case of the index: bound values at their lowest, and sizes at their highest.
+const balun_index *balun_known_part(const balun_index *index);
 bool balun_index_varies(const balun_kernel *k, const balun_index *index);
 
 // Any index is safe to load from.

@@ -310,7 +310,8 @@ static void print_loop(printer *p, const balun_block *loop) {
   const char *counter = WORDS(p, "i%d", 1 + loop->depth);
   const char *start = scalar_or_lanes(p, loop->start), *limit = scalar_or_lanes(p, loop->limit);
   bool once = balun_block_steps(loop) == 1 && !loop->carried.count;
-  if (!once && !loop->is_endless && (is_vector_target(p) || !loop->carried.count))
+  if (!once && !loop->is_endless &&
+      (is_vector_target(p) || !loop->carried.count || loop->is_unrolled))
     SAY(p, "%s\n", p->dialect->rolled);
   start_line(p);
   if (loop->is_endless)

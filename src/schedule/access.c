@@ -11,15 +11,24 @@ static void name_steps(balun_lowering *l, int loop) {
                                       l->plan->loops[loop]->node->attr.steps - 1);
 }
 
+// Spare lanes repeat the work of others.
+static const balun_index *tile_of_lane(const balun_kernel *k, int64_t tiles) {
+  if (tiles < k->lanes)
+    return balun_index_min(k->lane, balun_index_constant(k->pool, tiles - 1));
+  const balun_index *last = balun_index_constant(k->pool, tiles - k->lanes);
+  return balun_index_add(balun_index_min(balun_index_scale(k->group, k->lanes), last), k->lane);
+}
+
 balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **layouts,
                                     balun_arena *arena, int lanes) {
   balun_plan *plan = f->plan;
   balun_lowering l = {plan, f, .layouts = layouts};
-  l.k = balun_kernel_create(arena, &plan->g->pool, &plan->target, f->groups, lanes);
+  l.k = balun_kernel_create(arena, &plan->g->pool, &plan->target,
+                            balun_ceil_div(f->groups, f->is_in_lanes ? lanes : 1), lanes);
   l.k->n_sizes = plan->g->sizes.count;
   l.steps = BALUN_NEW(arena, const balun_index *, BALUN_FIRST_LOOP + plan->g->loop_parents.count);
   name_steps(&l, f->loop);
-  balun_tile_origins(f, l.k->group, l.origins);
+  balun_tile_origins(f, f->is_in_lanes ? tile_of_lane(l.k, f->groups) : l.k->group, l.origins);
   return l;
 }
 
@@ -146,14 +155,19 @@ static balun_buffer *new_local_buffer(balun_lowering *l, const balun_array *arra
                              });
 }
 
+void balun_digits_in_box(balun_lowering *l, const balun_region *region,
+                         const balun_index *const *at, const balun_index **digits) {
+  balun_split_position(&region->array->digits, at, digits);
+  for (int d = 0; d < region->array->digits.count; d++)
+    digits[d] = balun_index_sub(digits[d], balun_box_start(l, region->box[d]));
+}
+
 static place place_in_local(balun_lowering *l, int number, const balun_index *const *at,
                             bool writing) {
   const balun_region *region = l->footprint->regions.items[number];
   const balun_array *array = region->array;
   const balun_index *digits[BALUN_MAX_RANK];
-  balun_split_position(&array->digits, at, digits);
-  for (int d = 0; d < array->digits.count; d++)
-    digits[d] = balun_index_sub(digits[d], balun_box_start(l, region->box[d]));
+  balun_digits_in_box(l, region, at, digits);
 
   const balun_layout *layout = balun_layout_for(l, number, digits, writing);
   place p = {.index = balun_index_scale(l->k->group, layout->is_spilled ? layout->size : 0),
@@ -205,6 +219,8 @@ void balun_fetch_device(balun_lowering *l, balun_array *array, const balun_index
 
 balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_index *const *at) {
   int number = balun_region_number(l->footprint, array);
+  if (number >= 0 && l->registers && l->registers[number].now)
+    return balun_read_registers(l, number, at);
   if (number >= 0 && l->layouts[number]->in_use)
     return load(l, array->node->dtype, place_in_local(l, number, at, false));
 
@@ -217,6 +233,10 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
 void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
                        balun_value value, const balun_index *guard) {
   int number = balun_region_number(l->footprint, array);
+  if (l->registers && l->registers[number].now) {
+    balun_write_registers(l, number, at, value);
+    return;
+  }
   array = array->destination ? array->destination : array;
   const balun_index *in_stack[1 + BALUN_MAX_RANK] = {l->steps[array->loop]};
   if (array->kind == BALUN_ARRAY_STACK && !l->task->is_copy) {

@@ -76,10 +76,7 @@ static void add_unit(balun_assembly *a, const balun_stage *unit) {
     add_units(a, &unit->after, 0, unit->after.count);
     return;
   }
-  bool needed = false;
-  BALUN_EACH (result, unit->results)
-    needed = needed || balun_region_of(a->footprint, *result);
-  if (!needed)
+  if (!balun_needs_unit(a->footprint, unit))
     return;
 
   add_units(a, &unit->before, 0, unit->before.count);
@@ -262,11 +259,11 @@ static int registers_needed(const balun_assembly *a) {
 }
 
 // As many work-groups as a core will get, if the tasks can do without the registers.
-static int count_resident_groups(const balun_assembly *a, int64_t local_bytes) {
+static int count_resident_groups(const balun_assembly *a) {
   const balun_target *target = &a->footprint->plan->target;
   int64_t registers = balun_round_up(balun_max(registers_needed(a), 40), 8) * a->lanes;
   int64_t most = balun_min(target->resident_lanes / a->lanes, 16);
-  most = balun_min(most, target->local_bytes / (local_bytes + 1024));
+  most = balun_min(most, target->local_bytes / (a->local_bytes + 1024));
   most = balun_min(most, target->core_registers / registers);
   return (int)balun_max(1, balun_min(balun_ceil_div(a->footprint->groups, target->cores), most));
 }
@@ -278,36 +275,41 @@ static int spare_registers(const balun_assembly *a) {
   return (int)balun_max(0, balun_min(each - registers_needed(a) - 8, 128));
 }
 
-balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
-  balun_assembly a = {balun_arena_child(plan->arena), f, .lanes = balun_estimate_kernel(f).lanes};
+static balun_lowering emit_work_group(balun_assembly *a) {
+  const balun_footprint *f = a->footprint;
+  const balun_plan *plan = f->plan;
   if (plan->target.lanes_are_threads)
-    a.lanes = (int)fmin(
-        fmax(a.lanes * balun_leaning(plan, BALUN_KNOB_LANES), plan->target.subgroup_lanes),
+    a->lanes = (int)fmin(
+        fmax(a->lanes * balun_leaning(plan, BALUN_KNOB_LANES), plan->target.subgroup_lanes),
         plan->target.max_group_lanes);
-  a.layouts = BALUN_NEW(a.arena, balun_layout *, f->regions.count);
-  add_copies(&a);
+  add_copies(a);
   for (int i = f->units.count - 1; i >= 0; i--)
-    add_unit(&a, f->units.items[i]);
-  choose_mappings(&a);
-  int64_t local_bytes = balun_allocate_local(&a);
+    add_unit(a, f->units.items[i]);
+  choose_mappings(a);
+  a->local_bytes = balun_allocate_local(a);
+  a->resident_groups = count_resident_groups(a);
+  share_out_fetching(a);
+  return emit_steps(a);
+}
 
-  a.resident_groups = count_resident_groups(&a, local_bytes);
-  share_out_fetching(&a);
-
-  balun_lowering l = emit_steps(&a);
+balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
+  balun_assembly a = {balun_arena_child(plan->arena), f, balun_estimate_kernel(f).lanes,
+                      .resident_groups = 1};
+  a.layouts = BALUN_NEW(a.arena, balun_layout *, f->regions.count);
+  balun_lowering l = f->is_in_lanes ? balun_emit_lane_loop(&a) : emit_work_group(&a);
   l.k->resident_groups = a.resident_groups;
   l.k->name = balun_format(plan->arena, "balun_kernel_%d", number);
   balun_kernel_finish(l.k);
-  if (plan->target.lanes_are_threads)
+  if (plan->target.lanes_are_threads && !f->is_in_lanes)
     balun_kernel_prefetch(l.k, spare_registers(&a));
 
   balun_launch launch = {
       .name = l.k->name,
       .source = balun_format(plan->arena, "%s", balun_kernel_print(l.k)),
       .explanation = balun_format(plan->arena, "%s", balun_explain(&a)),
-      .groups = f->groups,
+      .groups = l.k->groups,
       .lanes = a.lanes,
-      .local_bytes = local_bytes,
+      .local_bytes = a.local_bytes,
       .n_arguments = l.arguments.count,
       .arguments = balun_duplicate(plan->arena, l.arguments.items,
                                    l.arguments.count * sizeof(balun_argument)),

@@ -26,9 +26,12 @@ typedef struct balun_assembly {
   balun_arena *arena;
   const balun_footprint *footprint;
   int lanes, resident_groups;
+  int64_t local_bytes;
   balun_layout **layouts; // by region
   BALUN_LIST(balun_step) steps;
 } balun_assembly;
+
+balun_lowering balun_emit_lane_loop(balun_assembly *a);
 
 // Gives every local region its offset, and returns the bytes that a work-group needs.
 int64_t balun_allocate_local(balun_assembly *a);

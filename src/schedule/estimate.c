@@ -12,6 +12,8 @@ enum {
   BARRIER_CYCLES = 70, // with the trip through local memory
   MEMORY_CYCLES = 450, // until a load from the far cache arrives
   LEAF_INSTRUCTIONS = 20000,
+  LONGEST_LANE_LOOP = 2500, // instructions
+  MOST_CARRIED_WORDS = 96,
 
 };
 
@@ -65,7 +67,7 @@ static bool is_leaf(const balun_array *array) {
 }
 
 bool balun_is_cheap_leaf(const balun_footprint *f, const balun_region *region) {
-  if (region->is_local || region->is_result || !is_leaf(region->array))
+  if (f->is_in_lanes || region->is_local || region->is_result || !is_leaf(region->array))
     return false;
   const balun_stage *stage = region->array->unit;
   for (int d = 0; d < stage->digits.count; d++)
@@ -112,6 +114,11 @@ bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region
 }
 
 // Memory moves in whole lines, and a CPU's prefetcher needs a few to find each new row.
+double balun_bytes_in_rows(const balun_target *target, double rows, double row_bytes) {
+  double line = target->lanes_are_threads ? 32 : 64;
+  return rows * (ceil(row_bytes / line) * line + (target->lanes_are_threads ? 12 : 96));
+}
+
 static double bytes_moved(const balun_target *target, const balun_region *region, bool is_copied) {
   const balun_digits *digits = &region->array->digits;
   double item = (double)balun_dtype_size(region->array->node->dtype), row = item;
@@ -123,17 +130,18 @@ static double bytes_moved(const balun_target *target, const balun_region *region
   }
   double rows = (double)balun_box_elements(region->box, d);
   double line = target->lanes_are_threads ? 32 : 64;
-  double bytes = rows * (ceil(row / line) * line + (target->lanes_are_threads ? 12 : 96));
-  if (region->is_result)
+  double bytes = balun_bytes_in_rows(target, rows, row);
+  if (region->is_result || is_copied)
     return bytes;
 
   // Reading rows far apart again and again is slow, since they crowd into a few sets of the cache.
-  if (!target->lanes_are_threads && !is_copied && rows > 64 && region->loads > 8 * bytes / item)
+  if (!target->lanes_are_threads && rows > 64 && region->loads > 8 * bytes / item)
     return region->loads * item / 16;
 
   // A sparse reader touches less than its box, and one that overflows the cache reads it again.
   double reuse = bytes > (double)target->own_cache_bytes ? 8 * target->subgroup_lanes : INFINITY;
-  return fmax(fmin(bytes, region->loads * line), region->loads * item / reuse);
+  return fmax(fmin(fmin(bytes, region->touched_bytes), region->loads * line),
+              region->loads * item / reuse);
 }
 
 typedef struct {
@@ -239,7 +247,81 @@ static double vector_cycles(const balun_footprint *f, const totals *t) {
   return rounds * (busy + t->group_bytes / target->core_bytes_per_cycle);
 }
 
+// ---- A loop in the registers of single lanes
+
+// A vector whose lanes are far apart in memory transposes the steps that it unrolls, or gathers.
+static double lane_load_factor(const balun_footprint *f, const balun_region *source,
+                               const balun_read *read) {
+  bool is_strided = false;
+  for (int d = 0; d < source->array->digits.count - 1; d++)
+    is_strided = is_strided || source->box[d].start->variables;
+  if (f->plan->target.lanes_are_threads || !is_strided)
+    return 1;
+  return read->is_dynamic && read->offset->weight > read->offset->n_terms ? 30 : 4;
+}
+
+// Reading a table of registers at a position that is not known takes a select for each entry.
+static double instructions_in_lane(const balun_footprint *f, const balun_visit *visit) {
+  const balun_stage *stage = visit->stage;
+  double elements = (double)balun_box_elements(visit->box, stage->digits.count), work = stage->work;
+  BALUN_EACH (read, stage->reads) {
+    const balun_region *source = balun_region_of(f, read->array);
+    if (!source->is_local)
+      work += read->loads * balun_load_cost(read->array->node->dtype) *
+              lane_load_factor(f, source, read);
+    else if (read->is_dynamic)
+      work += read->loads * (double)balun_region_bytes(source) / 4;
+  }
+  return elements * (work / (double)balun_digits_elements(&stage->digits, UINT32_MAX) +
+                     (visit->region->is_result ? 3 : 0.5));
+}
+
+double balun_lane_instructions(const balun_footprint *f) {
+  double count = 0;
+  BALUN_EACH (visit, f->visits)
+    count += visit->stage->loop > f->loop ? instructions_in_lane(f, visit) : 0;
+  return count;
+}
+
+static balun_estimate estimate_in_lanes(const balun_footprint *f) {
+  const balun_target *target = &f->plan->target;
+  double executed = 0, length = 0, carried_words = 0, bytes = 0, steps = 1;
+  bool fits = true;
+  BALUN_EACH (visit, f->visits) {
+    double count = instructions_in_lane(f, visit);
+    length += count;
+    executed += count * visit->runs;
+    steps = fmax(steps, visit->runs);
+  }
+  BALUN_EACH (region, f->regions) {
+    const balun_array *array = (*region)->array;
+    double size = (double)balun_region_bytes(*region);
+    fits = fits && !((*region)->is_local && array->kind == BALUN_ARRAY_STACK);
+    carried_words += (*region)->is_local && array->kind == BALUN_ARRAY_CARRY ? size / 8 : 0;
+    bytes += (*region)->is_local
+                 ? 0
+                 : fmin(size * (double)f->groups, (double)balun_node_elements(array->node) *
+                                                      (double)balun_dtype_size(array->node->dtype));
+  }
+
+  double rounds = ceil(ceil((double)f->groups / target->subgroup_lanes) / target->cores);
+  double busy = rounds * executed / target->issue_rate,
+         waiting = 1.5 * executed + 30 * steps + MEMORY_CYCLES;
+  double cycles =
+      target->lanes_are_threads ? overlapped(busy, waiting) : fmax(busy, rounds * 12 * steps);
+  double memory = bytes / target->cores / target->core_bytes_per_cycle;
+  cycles = target->lanes_are_threads
+               ? overlapped(cycles, memory)
+               : cycles + (f->groups > 2 * (int64_t)target->subgroup_lanes ? 1.5 : 1) * memory;
+  fits = fits && length <= LONGEST_LANE_LOOP && carried_words <= MOST_CARRIED_WORDS;
+  int lanes = target->subgroup_lanes * (target->lanes_are_threads && rounds > 8 ? 4 : 1);
+  return (balun_estimate){
+      cycles / (1000 * target->clock_ghz) * (fits ? 1 : 100) + target->launch_us, fits, lanes};
+}
+
 balun_estimate balun_estimate_kernel(const balun_footprint *f) {
+  if (f->is_in_lanes)
+    return estimate_in_lanes(f);
   const balun_target *target = &f->plan->target;
   totals t = add_up(f);
   balun_estimate best = {.lanes = target->subgroup_lanes};
@@ -254,8 +336,12 @@ balun_estimate balun_estimate_kernel(const balun_footprint *f) {
     }
   }
   best.us = cycles / (1000 * target->clock_ghz);
-  if (t.device_bytes > (double)target->far_cache_bytes / 2)
-    best.us = overlapped(best.us, t.device_bytes / (1000 * target->memory_gb_s));
+  if (t.device_bytes > (double)target->far_cache_bytes / 2) {
+    // Memory idles while the first work-groups start and the last ones end.
+    double rounds = target->lanes_are_threads ? ceil((double)f->groups / target->cores) : INFINITY;
+    best.us =
+        overlapped(best.us, t.device_bytes / (1000 * target->memory_gb_s)) + 0.3 * best.us / rounds;
+  }
 
   // What does not fit goes to device memory. The slope leads the search towards tiles that do.
   double fullness = t.local_bytes / (0.85 * (double)target->local_bytes);

@@ -63,13 +63,11 @@ static balun_value view(balun_lowering *l, const balun_node *x, const balun_inde
 static balun_value choose(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
   const balun_index *which = balun_in_kernel(l, x->map[0], at);
   int64_t first = balun_min(balun_max(which->low, 0), x->n_in - 1);
-  balun_value chosen = balun_evaluate(l, x->in[first], at);
-  for (int64_t i = first + 1; i < x->n_in && i <= which->high; i++) {
-    const balun_index *reached = balun_index_nonnegative(balun_index_shift(which, -i));
-    balun_value option = balun_evaluate(l, x->in[i], at);
-    chosen = balun_value_pick(l->k, balun_position(l->k, BALUN_BOOL, reached), option, chosen);
-  }
-  return chosen;
+  int64_t count = balun_max(balun_min(which->high, x->n_in - 1) - first, 0) + 1;
+  balun_value *options = BALUN_NEW(l->k->arena, balun_value, count);
+  for (int64_t i = 0; i < count; i++)
+    options[i] = balun_evaluate(l, x->in[first + i], at);
+  return balun_pick_among(l->k, balun_index_shift(which, -first), count, options);
 }
 
 static balun_value position(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
@@ -146,14 +144,7 @@ static balun_value block(balun_lowering *l, const balun_node *x, const balun_ind
     balun_compute_block(l->k, x, in, *slot);
   }
 
-  const balun_value *values = *slot;
-  int64_t low = balun_min(balun_max(which->low, 0), count - 1);
-  balun_value chosen = values[low];
-  for (int64_t i = low + 1; i < count && i <= which->high; i++) {
-    const balun_index *reached = balun_index_nonnegative(balun_index_shift(which, -i));
-    chosen = balun_value_pick(l->k, balun_position(l->k, BALUN_BOOL, reached), values[i], chosen);
-  }
-  return chosen;
+  return balun_pick_among(l->k, which, count, *slot);
 }
 
 // The element of a constant, if its position is known now.

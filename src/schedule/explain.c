@@ -69,11 +69,23 @@ static void print_task(balun_text *text, const balun_assembly *a, const balun_st
   print_mapping(text, task, indent);
 }
 
+static void print_lane_loop(balun_text *text, const balun_footprint *f) {
+  balun_step all = {0};
+  BALUN_EACH (visit, f->visits)
+    BALUN_PUSH(text->arena, all.stages, visit->stage);
+  balun_print(text, "run a loop in each lane, for ");
+  print_extents(text, &f->tiled->digits, balun_region_of(f, f->tiled)->box);
+  balun_print(text, " of array %d: its state fits in registers\n", f->tiled->id);
+  print_origins(text, &all, 0);
+}
+
 const char *balun_explain(const balun_assembly *a) {
   balun_text text = {.arena = a->arena};
   int indent = 0;
   if (a->footprint->loop)
     balun_print(&text, "for each step of a loop that has work for the whole device:\n");
+  if (a->footprint->is_in_lanes)
+    print_lane_loop(&text, a->footprint);
   BALUN_EACH (step, a->steps) {
     if (step->kind == BALUN_STEP_TASK)
       print_task(&text, a, step, indent);

@@ -3,6 +3,7 @@
 // Readers of one array take the hull of their boxes. That hull is the halo, whether it came from a
 // window or from slices. In a loop, the carries' boxes grow until the body needs no more than they
 // hold, so the axes that stay partial are the ones that the loop treats independently.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -49,6 +50,13 @@ balun_region *balun_region_of(const balun_footprint *f, const balun_array *array
     if (f->regions.items[i]->array == array)
       return f->regions.items[i];
   return NULL;
+}
+
+bool balun_needs_unit(const balun_footprint *f, const balun_stage *unit) {
+  BALUN_EACH (result, unit->results)
+    if (balun_region_of(f, *result))
+      return true;
+  return false;
 }
 
 static balun_region *demand(balun_footprint *f, balun_array *array, const balun_span *box) {
@@ -98,6 +106,34 @@ static void box_to_compute(const balun_footprint *f, const balun_stage *stage, b
     memcpy(region->box, box, sizeof region->box);
 }
 
+// A box can be far larger than what is read of it. Here the terms of the offset join into one run
+// for as long as they leave no gaps, and the others repeat it.
+static double touched_bytes(const balun_footprint *f, const balun_read *read,
+                            const balun_index *const *values) {
+  const balun_index *offset = balun_index_substitute(read->offset, values);
+  int64_t run = 1, done = 0;
+  double rows = 1;
+  for (;;) {
+    int64_t scale = INT64_MAX;
+    for (int i = 0; i < offset->n_terms; i++)
+      if (llabs(offset->terms[i].scale) > done)
+        scale = balun_min(scale, llabs(offset->terms[i].scale));
+    if (scale == INT64_MAX)
+      break;
+    for (int i = 0; i < offset->n_terms; i++) {
+      if (llabs(offset->terms[i].scale) != scale || !(offset->terms[i].atom->variables & moving))
+        continue;
+      int64_t extent =
+          balun_index_span(balun_index_of_atom(offset->pool, offset->terms[i].atom), moving).extent;
+      run += scale <= run + 3 ? scale * (extent - 1) : 0;
+      rows *= scale <= run + 3 ? 1 : (double)extent;
+    }
+    done = scale;
+  }
+  return balun_bytes_in_rows(&f->plan->target, rows,
+                             (double)run * (double)balun_dtype_size(read->array->node->dtype));
+}
+
 // A dry run only grows boxes.
 static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) {
   balun_region *region = balun_region_of(f, stage->array);
@@ -118,6 +154,7 @@ static void visit_stage(balun_footprint *f, const balun_stage *stage, bool dry) 
       box[d] = balun_index_span(balun_index_substitute(read->at[d], values), moving);
     balun_region *source = demand(f, read->array, box);
     source->loads += dry ? 0 : read->loads * share * visit.runs;
+    source->touched_bytes += dry ? 0 : touched_bytes(f, read, values);
     source->first = f->visits.count;
     source->is_read_in_loop |= stage->loop > f->loop && read->array->kind != BALUN_ARRAY_CONSTANT;
   }
@@ -163,10 +200,7 @@ static void visit_unit(balun_footprint *f, const balun_stage *unit, bool dry) {
     visit_stage(f, unit, dry);
     return;
   }
-  bool needed = false;
-  BALUN_EACH (result, unit->results)
-    needed = needed || balun_region_of(f, *result);
-  if (!needed)
+  if (!balun_needs_unit(f, unit))
     return;
 
   visit_backwards(f, &unit->after, dry);

@@ -13,17 +13,10 @@ enum { WATCHED_LANES = 192, ALIASING_BYTES = 2048, MAX_PHASES = 64 };
 
 typedef int32_t lane_sample[BALUN_SAMPLE_LANES][BALUN_MAX_RANK];
 
-static const balun_index *bound_to_zero(const balun_atom *leaf, void *user) {
-  const balun_kernel *k = user;
-  bool unknown = leaf->kind == BALUN_ATOM_SYMBOL ||
-                 (leaf->kind == BALUN_ATOM_VARIABLE && leaf->id >= BALUN_FIRST_BOUND_VALUE);
-  return unknown ? balun_index_constant(k->pool, leaf->low) : NULL;
-}
-
 // The value of an index in each of the first lanes.
 static void watch(const balun_lowering *l, const balun_index *index, int count, int64_t *values) {
   int64_t variables[BALUN_FIRST_BOUND_VALUE] = {0};
-  index = balun_index_rewrite(l->k->pool, index, bound_to_zero, l->k);
+  index = balun_known_part(index);
   for (int lane = 0; lane < count; lane++) {
     variables[BALUN_LANE_VARIABLE] = lane;
     if (l->k->target->lanes_are_threads)

@@ -57,6 +57,9 @@ typedef struct balun_lowering {
   int64_t groups_ahead;      // how much later the work-group is whose data this one fetches
   BALUN_LIST(balun_argument) arguments;
   balun_table buffers;
+  struct balun_registers {
+    balun_value *now, *next;
+  } * registers; // by region, where single lanes hold the local ones
 
   const balun_task *task;
   const balun_index *sharer; // this lane's place among those that share a sum; NULL inside one
@@ -81,6 +84,12 @@ void balun_fetch_ahead(balun_lowering *l, const balun_index *step, int64_t steps
 int balun_region_number(const balun_footprint *f, const balun_array *array);
 // A start of a box, in the kernel's variables.
 const balun_index *balun_box_start(balun_lowering *l, balun_span span);
+
+void balun_digits_in_box(balun_lowering *l, const balun_region *region,
+                         const balun_index *const *at, const balun_index **digits);
+balun_value balun_read_registers(balun_lowering *l, int region, const balun_index *const *at);
+void balun_write_registers(balun_lowering *l, int region, const balun_index *const *at,
+                           balun_value value);
 
 // The region's layout, settled as far as this access settles it. `at` goes by digits of its box.
 const balun_layout *balun_layout_for(balun_lowering *l, int region, const balun_index *const *at,

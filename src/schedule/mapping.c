@@ -9,7 +9,7 @@
 #include "base/numbers.h"
 #include "schedule/lower.h"
 
-enum { MAX_INSTRUCTIONS = 1600, MAX_COPIES = 128, SEEDS = 2 };
+enum { MAX_INSTRUCTIONS = 1600, MAX_COPIES = 128, MAX_TERMS = 64, SEEDS = 2 };
 
 typedef struct {
   balun_mapping mapping;
@@ -23,7 +23,8 @@ typedef struct {
   balun_layout **layouts;
   int lanes;
   balun_task *task;
-  int count; // of digits
+  int count;      // of digits
+  int most_terms; // to unroll
   balun_arena *arena;
   balun_table tried;
   candidate seeds[SEEDS];
@@ -95,7 +96,7 @@ static int64_t copies(const search *s, const balun_mapping *m) {
 }
 
 static bool is_possible(const search *s, const balun_mapping *m) {
-  if (m->repeat > 16 || m->sum_unroll > 64 || m->chains > m->sum_unroll || m->chains > 4)
+  if (m->repeat > 16 || m->sum_unroll > s->most_terms || m->chains > m->sum_unroll || m->chains > 4)
     return false;
   if (m->rows)
     return m->repeat == 1 && m->chains == 1 &&
@@ -188,7 +189,8 @@ static void consider_sums(search *s, const candidate *from, candidate *best) {
   }
 }
 
-static candidate grow(search *s, candidate from) {
+static candidate grow_within(search *s, candidate from, int most_terms) {
+  s->most_terms = most_terms;
   for (;;) {
     candidate best = from;
     best.cycles *= 0.97;
@@ -201,6 +203,11 @@ static candidate grow(search *s, candidate from) {
       return from;
     from = best;
   }
+}
+
+// A sum that is unrolled in full first would leave no room to unroll its neighbours.
+static candidate grow(search *s, candidate from) {
+  return grow_within(s, grow_within(s, from, 4), MAX_TERMS);
 }
 
 static void offer_seed(search *s, const balun_mapping *m) {
@@ -285,13 +292,10 @@ static void find_seeds(search *s) {
 void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
                           balun_task *task) {
   balun_arena *arena = balun_arena_child(f->plan->arena);
-  search s = {f,
-              &f->plan->target,
-              layouts,
-              lanes,
-              task,
-              task->visit.stage->digits.count,
-              .arena = balun_arena_child(arena)};
+  search s = {f,         &f->plan->target,
+              layouts,   lanes,
+              task,      task->visit.stage->digits.count,
+              MAX_TERMS, .arena = balun_arena_child(arena)};
   for (int i = 0; i < SEEDS; i++)
     s.seeds[i].cycles = INFINITY;
   find_seeds(&s);

@@ -1,5 +1,6 @@
 // The scheduler's view of a program, and its passes in the order they run.
 //
+//   fold      works out the tables that depend on no input
 //   expand    rewrites FFTs, long sums and large factorizations into what lanes can do
 //   stages    decides which nodes are stored; all others are computed where they are used
 //   nest      orders the stages, and gathers those of each loop into one unit
@@ -61,7 +62,9 @@ enum { BALUN_FIRST_INNER_VARIABLE = 32 };
 typedef struct balun_read {
   balun_array *array;
   const balun_index *at[BALUN_MAX_RANK];
-  double loads; // for all of the stage's elements together
+  double loads;              // for all of the stage's elements together
+  const balun_index *offset; // of the element, if the array is stored densely
+  bool is_dynamic;           // the position depends on data or on a loop's step
 } balun_read;
 
 // One tensor computed from arrays; or, with no array, a whole loop or a bundle of outputs.
@@ -94,9 +97,10 @@ struct balun_stage {
 typedef struct balun_region {
   balun_array *array;
   balun_span box[BALUN_MAX_RANK];
-  double loads;   // by one work-group
-  bool is_result; // of the kernel
-  bool is_local;  // made by the work-group for itself
+  double loads;         // by one work-group
+  double touched_bytes; // of device memory, if its readers shared nothing
+  bool is_result;       // of the kernel
+  bool is_local;        // made by the work-group for itself
   bool is_read_in_loop;
   int first, last; // the visits that use it, counted from the kernel's end
 } balun_region;
@@ -123,6 +127,7 @@ typedef struct balun_footprint {
   balun_tile tile;
   int64_t groups;
   int loop;           // that the kernel is launched for each step of, or 0
+  bool is_in_lanes;   // a loop whose tiles go to single lanes; `groups` then counts those
   bool is_reversed;   // its work-groups go through the tiles backwards
   balun_stages units; // last to run first, as are the visits
   BALUN_LIST(balun_visit) visits;
@@ -150,6 +155,7 @@ static inline double balun_leaning(const balun_plan *plan, balun_knob knob) {
   return ldexp(1, plan->strategy.doublings[knob]);
 }
 
+void balun_fold_tables(balun_plan *plan);
 void balun_expand(balun_plan *plan);
 void balun_find_stages(balun_plan *plan);
 void balun_nest(balun_plan *plan);
@@ -199,6 +205,7 @@ balun_footprint *balun_footprint_of(balun_plan *plan, balun_arena *arena, balun_
                                     const balun_tile *tile);
 // Makes the work-groups compute what they need of the unit, instead of reading it.
 void balun_absorb(balun_footprint *f, balun_stage *unit);
+bool balun_needs_unit(const balun_footprint *f, const balun_stage *unit); // a loop or a bundle
 balun_region *balun_region_of(const balun_footprint *f, const balun_array *array);
 int64_t balun_box_elements(const balun_span *box, int count);
 int64_t balun_region_bytes(const balun_region *region);
@@ -208,6 +215,9 @@ int64_t balun_region_bytes(const balun_region *region);
 // Instructions to compute one element of the node from its operands, and to load one.
 double balun_node_cost(const balun_node *x);
 double balun_load_cost(balun_dtype dtype);
+
+// What it costs to move rows of that length from or to device memory, in bytes.
+double balun_bytes_in_rows(const balun_target *target, double rows, double row_bytes);
 
 // Whether the region is of a stage that reads no other, and so small that the kernel should compute
 // it.
@@ -223,6 +233,8 @@ typedef struct balun_estimate {
   int lanes; // a good size for the work-group
 } balun_estimate;
 
+// For one pass through all of a footprint's stages, if one lane does them.
+double balun_lane_instructions(const balun_footprint *f);
 balun_estimate balun_estimate_kernel(const balun_footprint *f);
 
 #endif

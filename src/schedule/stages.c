@@ -162,8 +162,12 @@ static void read_array(finder *f, const balun_node *x, const balun_uses *uses, b
     double loads = balun_elements_in_lane(uses->items + first, end - first, &element);
     for (int i = first; i < end; i++) {
       balun_read read = {array, .loads = loads * balun_stage_lanes(stage) / (end - first)};
-      for (int k = 0; k < x->shape.rank; k++)
-        read.at[k] = balun_index_rewrite(f->pool, uses->items[i]->at[k], step_as_variable, f);
+      const balun_use *use = uses->items[i];
+      read.is_dynamic = balun_use_variables(use) >> BALUN_FIRST_INNER_VARIABLE & use->from_data;
+      for (int k = 0; k < x->shape.rank; k++) {
+        read.at[k] = balun_index_rewrite(f->pool, use->at[k], step_as_variable, f);
+        read.is_dynamic |= use->at[k]->last_symbol >= 0;
+      }
       BALUN_PUSH(f->plan->arena, stage->reads, read);
     }
   }
@@ -394,6 +398,10 @@ static void settle_digits(balun_plan *plan) {
     BALUN_EACH (read, (*stage)->reads) {
       balun_read by_axis = *read;
       balun_split_position(&read->array->digits, by_axis.at, read->at);
+      const balun_shape *shape = &read->array->node->shape;
+      read->offset = balun_index_constant(&plan->g->pool, 0);
+      for (int k = 0; k < shape->rank; k++)
+        read->offset = balun_index_add_scaled(by_axis.at[k], read->offset, shape->dims[k]);
     }
 }
 

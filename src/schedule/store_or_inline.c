@@ -46,7 +46,8 @@ double balun_node_cost(const balun_node *x) {
     return x->in[0]->op == BALUN_OP_MUL ? 1 : terms * parts;
   }
   case BALUN_OP_BUTTERFLY:
-    return 2.75 * log2((double)x->shape.dims[x->attr.number]);
+    n = (double)x->shape.dims[x->attr.number];
+    return x->shape.dims[x->attr.number] % 2 && n > 9 ? n + 2 : 2.75 * log2(n);
   case BALUN_OP_CUMULATIVE:
     return parts;
   case BALUN_OP_CHOLESKY:
@@ -125,10 +126,17 @@ static void unroll_idle_digits(const balun_uses *uses) {
 
 typedef struct {
   double elements, lanes; // over all uses
-  double most_in_lane;    // elements, in the stage that has most
-  double serial_in_lane;  // the same among stages that leave the device idle
+  double most_in_lane;    // unrolled elements, in the stage that has most
+  double serial_in_lane;  // elements, among stages that leave the device idle
   bool delays_loop;       // an idle loop would compute it step by step
 } tally;
+
+static double looped_steps(const balun_use *use) {
+  double steps = 1;
+  for (int i = 0; i < use->n_inner; i++)
+    steps *= use->looped >> i & 1 ? use->inner_extents[i] : 1;
+  return steps;
+}
 
 static tally count_uses(const balun_plan *plan, const balun_node *x, const balun_uses *uses) {
   const balun_target *target = &plan->target;
@@ -141,7 +149,9 @@ static tally count_uses(const balun_plan *plan, const balun_node *x, const balun
     double lanes = balun_stage_lanes(stage), runs = balun_loop_runs(plan, stage->loop, x->loop);
     t.elements += in_lane * lanes * runs;
     t.lanes += lanes * runs;
-    t.most_in_lane = fmax(t.most_in_lane, in_lane);
+    t.most_in_lane = fmax(t.most_in_lane, in_lane / looped_steps(uses->items[first]));
+    if (uses->items[first]->looped)
+      lanes *= fmax(1, fmin(target->subgroup_lanes, (double)stage->longest_sum / 8));
     if (lanes < device_lanes) {
       t.serial_in_lane = fmax(t.serial_in_lane, in_lane);
       t.delays_loop = t.delays_loop || runs > 1;

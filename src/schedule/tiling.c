@@ -23,6 +23,7 @@ typedef struct {
   uint32_t whole;
   balun_table trials; // by tile
   int depth;
+  bool is_in_lanes;
   trial *best;
 } search;
 
@@ -52,6 +53,7 @@ static bool try_tile(search *s, const balun_tile *tile) {
   void **slot = balun_table_slot(s->arena, &s->trials, tile, sizeof *tile);
   if (!*slot) {
     trial fresh = {balun_footprint_of(s->plan, s->arena, s->unit, tile), .estimated_depth = -1};
+    fresh.footprint->is_in_lanes = s->is_in_lanes;
     *slot = balun_duplicate(s->arena, &fresh, sizeof fresh);
   }
   trial *t = *slot;
@@ -126,7 +128,7 @@ static bool try_trades(search *s) {
 
 static balun_tile first_tile(const search *s) {
   balun_tile tile = {0};
-  int64_t room = FIRST_TILE_ELEMENTS;
+  int64_t room = s->is_in_lanes ? 1 : FIRST_TILE_ELEMENTS;
   for (int d = s->digits->count - 1; d >= 0; d--) {
     int64_t extent = s->digits->digits[d].extent;
     bool whole = s->whole >> d & 1 || extent <= room;
@@ -138,7 +140,8 @@ static balun_tile first_tile(const search *s) {
 
 static balun_candidate describe_best(const search *s) {
   const balun_footprint *f = s->best->footprint;
-  balun_candidate c = {s->depth, f->tile, .us = s->best->estimate.us, .launches = 1};
+  balun_candidate c = {s->depth, f->tile, f->is_in_lanes, .us = s->best->estimate.us,
+                       .launches = 1};
   BALUN_EACH (region, f->regions) {
     balun_stage *source = source_of(*region);
     if (source && !balun_is_cheap_leaf(f, *region))
@@ -159,6 +162,16 @@ static double least_us(const balun_footprint *f) {
   }
   return work /
          (target->subgroup_lanes * target->issue_rate * target->cores * target->clock_ghz * 1000);
+}
+
+static void try_in_lanes(search s, balun_candidates *candidates) {
+  s = (search){s.plan, s.arena, s.unit, s.digits, s.whole, .is_in_lanes = true};
+  balun_tile tile = first_tile(&s);
+  try_tile(&s, &tile);
+  while (try_single_moves(&s))
+    continue;
+  if (s.best->estimate.fits)
+    BALUN_PUSH(s.plan->arena, *candidates, describe_best(&s));
 }
 
 balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool may_absorb) {
@@ -193,6 +206,8 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
     if (!may_absorb || !next_producer(s.best->footprint))
       break;
   }
+  if (unit->node->op == BALUN_OP_LOOP)
+    try_in_lanes(s, &candidates);
   balun_arena_release(s.arena);
   return candidates;
 }
@@ -200,6 +215,7 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
 balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
                                const balun_candidate *candidate) {
   balun_footprint *f = balun_footprint_of(plan, plan->arena, unit, &candidate->tile);
+  f->is_in_lanes = candidate->is_in_lanes;
   for (int i = 0; i < candidate->depth; i++)
     balun_absorb(f, next_producer(f));
   for (int i = 0, count = f->regions.count; i < count; i++)

@@ -8,6 +8,7 @@
 typedef struct balun_candidate {
   int depth;
   balun_tile tile;
+  bool is_in_lanes;
   double us, launches;
   const struct balun_spread_loop
       *spread;          // if set, the unit is a loop with kernels of its own instead

@@ -1,6 +1,8 @@
 // Arithmetic on real and complex values, in terms of a kernel's real instructions.
 #include "schedule/value.h"
 
+#include "base/numbers.h"
+
 static balun_instr *op2(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b) {
   return balun_compute(k, op, a, b);
 }
@@ -83,6 +85,17 @@ balun_value balun_value_pick(balun_kernel *k, balun_instr *condition, balun_valu
   if (if_true.im || if_false.im)
     x.im = balun_pick(k, condition, balun_imaginary(k, if_true), balun_imaginary(k, if_false));
   return x;
+}
+
+balun_value balun_pick_among(balun_kernel *k, const balun_index *which, int64_t count,
+                             const balun_value *values) {
+  int64_t low = balun_min(balun_max(which->low, 0), count - 1);
+  balun_value chosen = values[low];
+  for (int64_t i = low + 1; i < count && i <= which->high; i++) {
+    const balun_index *reached = balun_index_nonnegative(balun_index_shift(which, -i));
+    chosen = balun_value_pick(k, balun_position(k, BALUN_BOOL, reached), values[i], chosen);
+  }
+  return chosen;
 }
 
 balun_value balun_value_combine(balun_kernel *k, balun_op combiner, balun_value total,

@@ -21,6 +21,9 @@ balun_value balun_value_neg(balun_kernel *k, balun_value a);
 balun_value balun_value_conj(balun_kernel *k, balun_value a);
 balun_value balun_value_pick(balun_kernel *k, balun_instr *condition, balun_value if_true,
                              balun_value if_false);
+// values[which], with `which` clamped to them.
+balun_value balun_pick_among(balun_kernel *k, const balun_index *which, int64_t count,
+                             const balun_value *values);
 // Adds a term to a running sum, or whatever the combiner makes of it.
 balun_value balun_value_combine(balun_kernel *k, balun_op combiner, balun_value total,
                                 balun_value term);

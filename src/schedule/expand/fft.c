@@ -10,7 +10,7 @@
 
 enum {
   MAX_STAGES = 9,
-  LARGEST_PRIME_BUTTERFLY = 19,
+  LARGEST_PRIME_BUTTERFLY = 31,
   LARGEST_PRIME_MATRIX = 100, // past it, Bluestein's convolution is cheaper
   LARGEST_TWIDDLE_TABLE = 1 << 13,
 };
@@ -55,7 +55,9 @@ static radices choose_radices(const balun_plan *plan, value x) {
       balun_node_elements(x) < 16 * 64 * (int64_t)target->cores)
     roomy = false;
   radices r = {.count = 1};
-  int64_t largest = (int64_t)((roomy ? 16 : 10) * balun_leaning(plan, BALUN_KNOB_RADIX));
+  // A transform that nearly fills a core's local memory gains more from a stage less than it loses.
+  int64_t usual = !roomy ? 10 : !target->lanes_are_threads ? 16 : n > 4096 && n <= 16384 ? 32 : 20;
+  int64_t largest = (int64_t)((double)usual * balun_leaning(plan, BALUN_KNOB_RADIX));
   while (!deal_factors(n, largest, &r)) {
     if (r.count < MAX_STAGES)
       r.count++;
