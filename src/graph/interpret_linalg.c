@@ -104,21 +104,33 @@ static double complex make_reflector(matrix a, int64_t m, int64_t k) {
   return (beta - alpha) / beta;
 }
 
+// Applies I - tau v v^H to column j of b, where v is reflector k.
+static void reflect_column(matrix packed, int64_t k, double complex tau, matrix b, int64_t j) {
+  int64_t m = packed.rows - 1;
+  double complex overlap = AT(b, k, j);
+  for (int64_t i = k + 1; i < m; i++)
+    overlap += conj(AT(packed, i, k)) * AT(b, i, j);
+  overlap *= tau;
+  AT(b, k, j) -= overlap;
+  for (int64_t i = k + 1; i < m; i++)
+    AT(b, i, j) -= AT(packed, i, k) * overlap;
+}
+
 static void qr(matrix a, matrix out) {
   int64_t m = a.rows, n = a.columns;
   copy_into(out, a);
   for (int64_t k = 0; k < balun_min(m, n); k++) {
     double complex tau = AT(out, m, k) = make_reflector(out, m, k);
-    for (int64_t j = k + 1; j < n; j++) {
-      double complex overlap = AT(out, k, j);
-      for (int64_t i = k + 1; i < m; i++)
-        overlap += conj(AT(out, i, k)) * AT(out, i, j);
-      overlap *= conj(tau);
-      AT(out, k, j) -= overlap;
-      for (int64_t i = k + 1; i < m; i++)
-        AT(out, i, j) -= AT(out, i, k) * overlap;
-    }
+    for (int64_t j = k + 1; j < n; j++)
+      reflect_column(out, k, conj(tau), out, j);
   }
+}
+
+static void reflect(matrix packed, matrix b, matrix out) {
+  copy_into(out, b);
+  for (int64_t k = packed.columns - 1; k >= 0; k--)
+    for (int64_t j = 0; j < b.columns; j++)
+      reflect_column(packed, k, AT(packed, b.rows, k), out, j);
 }
 
 static void rotate(double complex *x, double complex *y, double c, double complex s) {
@@ -199,6 +211,8 @@ void balun_interpret_matrices(const balun_node *x, double complex *const *in, do
       lu(a, result);
     else if (x->op == BALUN_OP_QR)
       qr(a, result);
+    else if (x->op == BALUN_OP_REFLECT)
+      reflect(a, matrix_of(x, in[1], i), result);
     else
       eigh(a, result);
   }

@@ -13,7 +13,7 @@
 void balun_interpret_transform(balun_arena *arena, const balun_node *x, const double complex *in,
                                double complex *out);
 
-// CHOLESKY, SOLVE, LU, QR and EIGH.
+// CHOLESKY, SOLVE, LU, QR, REFLECT and EIGH.
 void balun_interpret_matrices(const balun_node *x, double complex *const *in, double complex *out);
 
 #endif

@@ -177,6 +177,13 @@ const balun_node *balun_node_solve(balun_graph *g, const balun_node *a, const ba
                                             .attr.variant = unit_diagonal, .n_in = 2, .in = in});
 }
 
+const balun_node *balun_node_reflect(balun_graph *g, const balun_node *reflectors,
+                                     const balun_node *b) {
+  const balun_node *in[] = {reflectors, b};
+  return balun_node_intern(
+      g, &(balun_node){BALUN_OP_REFLECT, b->dtype, b->shape, .n_in = 2, .in = in});
+}
+
 int balun_new_loop(balun_graph *g, int parent) {
   BALUN_PUSH(&g->arena, g->loop_parents, parent);
   return BALUN_FIRST_LOOP + g->loop_parents.count - 1;

@@ -175,6 +175,10 @@ const balun_node *balun_node_factor(balun_graph *g, balun_op op, const balun_nod
 const balun_node *balun_node_solve(balun_graph *g, const balun_node *a, const balun_node *b,
                                    bool unit_diagonal);
 
+// REFLECT: H_0 H_1 ... b, for b [..., m, n] and k <= m reflectors [..., m + 1, k] as QR gives them.
+const balun_node *balun_node_reflect(balun_graph *g, const balun_node *reflectors,
+                                     const balun_node *b);
+
 // Loops. A body is made of ordinary nodes, which may use any node from outside it. They belong to
 // the loop by depending on one of its CARRY nodes or on its step, the symbol with the loop's
 // number. An inner loop has a higher number than the one around it, `parent`, which is 0 at the

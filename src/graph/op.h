@@ -89,6 +89,7 @@ enum {
   X(SOLVE, "solve", 2, BALUN_NUMBERS, 0)           \
   X(LU, "lu", 1, BALUN_NUMBERS, 0)                 \
   X(QR, "qr", 1, BALUN_NUMBERS, 0)                 \
+  X(REFLECT, "reflect", 2, BALUN_NUMBERS, 0)       \
   X(EIGH, "eigh", 1, BALUN_NUMBERS, 0)             \
   X(CARRY, "carry", 0, BALUN_ANY, 0)               \
   X(LOOP, "loop", -1, BALUN_ANY, 0)                \

@@ -121,14 +121,15 @@ static bool matrices_are_valid(const balun_node *x) {
   if (shape.rank < 2 || x->shape.rank != shape.rank || !is_wide_number(x->dtype))
     return false;
   int64_t *rows = &shape.dims[shape.rank - 2], *columns = rows + 1;
-  if (*rows != *columns && x->op != BALUN_OP_LU && x->op != BALUN_OP_QR)
+  if (x->op == BALUN_OP_REFLECT ? --*rows < *columns
+                                : *rows != *columns && x->op != BALUN_OP_LU && x->op != BALUN_OP_QR)
     return false;
 
   *rows += x->op == BALUN_OP_QR || x->op == BALUN_OP_EIGH;
   *columns += x->op == BALUN_OP_LU ? 2 : 0;
-  if (x->op == BALUN_OP_SOLVE)
+  if (x->n_in == 2)
     *columns = x->shape.dims[shape.rank - 1];
-  return has_form(x, x->in[0]->dtype, &shape) && (x->op != BALUN_OP_SOLVE || alike(x->in[1], x));
+  return has_form(x, x->in[0]->dtype, &shape) && (x->n_in == 1 || alike(x->in[1], x));
 }
 
 static bool loop_is_valid(const balun_node *x) {

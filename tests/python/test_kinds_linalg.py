@@ -35,9 +35,10 @@ SIZES = [
     (C64, (5,), 32),
     (F32, (), 33),
     (C64, (3,), 64),
+    (C64, (2,), 70),
 ]
 every_size = pytest.mark.parametrize(("dtype", "batch", "n"), SIZES, ids=name)
-small_and_large = pytest.mark.parametrize("n", [3, 20])
+small_and_large = pytest.mark.parametrize("n", [3, 20, 43])
 
 
 def stable(n):
@@ -67,11 +68,11 @@ def positive(dtype, batch, n):
     return hermitian(dtype, batch, np.linspace(1, CONDITION, n))
 
 
-def assert_product(factors, want, what):
+def assert_product(factors, want, what, scale=1):
     n = max(want.shape[-2:])
     product = wide(factors[0]) @ wide(factors[1])
     dtype = np.result_type(*factors)
-    assert_near(product.astype(dtype), wide(want), 2 * stable(n), what)
+    assert_near(product.astype(dtype), wide(want), 2 * stable(n) * scale, what)
 
 
 def assert_orthonormal(q):
@@ -79,10 +80,10 @@ def assert_orthonormal(q):
     assert_product((adjoint(q), q), identity, "orthogonality")
 
 
-def assert_qr(a, q, r):
+def assert_qr(a, q, r, scale=1):
     assert not np.tril(r, -1).any()
     assert_orthonormal(q)
-    assert_product((q, r), a, "QR")
+    assert_product((q, r), a, "QR", scale)
 
 
 def assert_eigh(a, values, vectors):
@@ -126,6 +127,11 @@ def test_sizes(device, check, dtype, batch, n):
     check(device, dtype, batch, n)
 
 
+@pytest.mark.parametrize("check", [check_cholesky, check_solve, check_qr], ids=name)
+def test_panels_within_panels(device, check):
+    check(device, F32, (), 530)
+
+
 @pytest.mark.parametrize(("dtype", "n"), [(C64, 3), (F32, 8), (C64, 12)], ids=name)
 def test_inverse_and_determinant(device, dtype, n):
     a = general(dtype, (5,), n)
@@ -135,7 +141,7 @@ def test_inverse_and_determinant(device, dtype, n):
     assert_near(determinant, np.linalg.det(wide(a)), CONDITION * stable(n))
 
 
-@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (20, 9), (9, 20)], ids=name)
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (20, 9), (9, 20), (70, 41), (41, 70)], ids=name)
 def test_rectangular(device, shape):
     """Pivots are those of LAPACK, so the factors are too."""
     a = noise(shape)
@@ -220,7 +226,8 @@ def test_qr_of_hard_matrices(device, n):
 
     assert np.isnan(r[0]).any()
     for i in range(1, 7):
-        assert_qr(a[i], q[i], r[i])
+        # Errors go with a column's norm, and in the matrix of ones they gather in one element.
+        assert_qr(a[i], q[i], r[i], scale=np.sqrt(n) if i == 2 else 1)
 
 
 @small_and_large
@@ -237,6 +244,24 @@ def test_eigh_of_hard_matrices(device, dtype, n):
     assert np.isnan(values[0]).any()
     for i in range(1, 9):
         assert_eigh(a[i], values[i], vectors[i])
+
+
+@pytest.mark.parametrize(("dtype", "n"), [(F32, 16), (F64, 16), (F64, 64), (F64, 90)], ids=name)
+def test_eigh_converges_on_slow_spectra(device, dtype, n):
+    k, graded = np.arange(n), np.geomspace(np.finfo(dtype).eps, 1, n)
+    spectra = [graded, 1 + graded, (-1) ** k * (1 + graded), k % 2, k % 4, k == 0]
+    a = [hermitian(dtype, (), values) for values in spectra] + [scipy.linalg.hilbert(n)]
+    a = np.array(a, dtype)
+
+    for matrix, values, vectors in zip(a, *run(device, jnp.linalg.eigh, a), strict=True):
+        assert_eigh(matrix, values, vectors)
+
+
+def test_eigh_resolves_a_weak_block_beside_a_strong_one(device):
+    weak = positive(F32, (), 5)
+    values = run(device, jnp.linalg.eigvalsh, scipy.linalg.block_diag(weak, F32(1e9)))
+
+    assert_near(values[:5], np.linalg.eigvalsh(wide(weak)), stable(5))
 
 
 def test_eigh_reads_one_triangle(device):

@@ -164,51 +164,26 @@ balun_tensor *balun_eigh(balun_graph *g, balun_tensor *x, bool lower, balun_tens
   return result(g, corner(g, factors, &a->shape), dtype, x->lengths);
 }
 
-// ---- Products of Householder reflectors
-
-// Column j of the packed reflectors, with its zeros and its one filled in.
-static value reflector(balun_graph *g, value packed, const balun_index *j) {
-  value column = balun_take(g, packed, packed->shape.rank - 1, j);
-  const balun_index *row = balun_index_variable(&g->pool, column->shape.rank - 1, rows(packed));
-  value top = balun_where(g, balun_index_equal(row, j), like(g, column, 1), like(g, column, 0));
-  return balun_where(g, balun_index_less(j, row), column, top);
-}
-
-// q - tau v (v^H q)
-static value reflect(balun_graph *g, const char *op, value q, value v, value tau) {
-  int row = q->shape.rank - 2, column = row + 1;
-  balun_shape one_row = q->shape;
-  one_row.dims[row] = 1;
-  balun_reduction r = balun_reduction_over(g, op, &one_row, &(balun_shape){1, {rows(q)}});
-  const balun_index *map[BALUN_MAX_RANK] = {0};
-  for (int k = 0; k <= column; k++)
-    map[k] = k == row ? r.combined[0] : r.kept[k];
-  value overlap = balun_sum_products(g, &r, conjugate(g, v), map, q, map, q->dtype);
-
-  balun_axis_variables(g, &q->shape, map);
-  value scaled = multiply(g, balun_view(g, tau, &q->shape, map), balun_view(g, v, &q->shape, map));
-  map[row] = balun_index_constant(&g->pool, 0);
-  return subtract(g, q, multiply(g, scaled, balun_view(g, overlap, &q->shape, map)));
-}
-
-// Applies the reflectors to the identity, from the last to the first.
+// Applies the reflectors to the identity.
 static value multiply_reflectors(balun_graph *g, const char *op, value packed, value taus) {
-  int rank = packed->shape.rank, count = (int)columns(taus);
-  const balun_index *position[BALUN_MAX_RANK];
-  balun_axis_variables(g, &packed->shape, position);
-  value identity = balun_where(g, balun_index_equal(position[rank - 2], position[rank - 1]),
-                               like(g, packed, 1), like(g, packed, 0));
-  if (count == 0 || balun_is_empty(&packed->shape))
+  int row = packed->shape.rank - 2, column = row + 1;
+  const balun_index *at[BALUN_MAX_RANK];
+  balun_axis_variables(g, &packed->shape, at);
+  value identity = balun_where(g, balun_index_equal(at[row], at[column]), like(g, packed, 1),
+                               like(g, packed, 0));
+  if (balun_is_empty(&taus->shape) || balun_is_empty(&packed->shape))
     return identity;
 
-  int loop = balun_new_loop(g, g->tracing.loop);
-  const balun_index *j = balun_index_sub(balun_index_constant(&g->pool, count - 1),
-                                         balun_index_symbol(&g->pool, loop, 0, count - 1));
-  value q = balun_node_carry(g, loop, 0, packed->dtype, &packed->shape);
-  value next = reflect(g, op, q, reflector(g, packed, j), balun_take(g, taus, rank - 2, j));
-  balun_loop_parts parts = {
-      .loop = loop, .steps = count, .n_carries = 1, .initial = &identity, .next = &next};
-  return balun_node_result(g, balun_node_loop(g, &parts), 0);
+  balun_shape shape = packed->shape;
+  shape.dims[row]++;
+  shape.dims[column] = columns(taus);
+  balun_check_shape(g, op, &shape);
+  balun_axis_variables(g, &shape, at);
+  const balun_index *above_taus = balun_index_within(at[row], rows(packed));
+  at[row] = at[column];
+  value joined =
+      balun_where(g, above_taus, corner(g, packed, &shape), balun_view(g, taus, &shape, at));
+  return balun_node_reflect(g, joined, identity);
 }
 
 balun_tensor *balun_householder_product(balun_graph *g, balun_tensor *reflectors,

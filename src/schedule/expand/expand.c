@@ -40,6 +40,7 @@ static value (*const expansions[BALUN_OP_COUNT])(balun_plan *plan, value x) = {
     [BALUN_OP_SOLVE] = balun_expand_solve,
     [BALUN_OP_LU] = balun_expand_lu,
     [BALUN_OP_QR] = balun_expand_qr,
+    [BALUN_OP_REFLECT] = balun_expand_reflect,
     [BALUN_OP_EIGH] = balun_expand_eigh,
 };
 

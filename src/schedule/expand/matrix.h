@@ -6,6 +6,7 @@
 #ifndef BALUN_SCHEDULE_EXPAND_MATRIX_H
 #define BALUN_SCHEDULE_EXPAND_MATRIX_H
 
+#include "base/numbers.h"
 #include "schedule/expand/expand.h"
 
 typedef struct balun_frame {
@@ -37,17 +38,50 @@ value balun_imaginary_part(balun_graph *g, value x);
 value balun_squared_size(balun_graph *g, value x);
 value balun_rough_size(balun_graph *g, value x); // |re| + |im|
 value balun_times_real(balun_graph *g, value x, value real);
+value balun_over_real(balun_graph *g, value x, value real);
+// The size of a matrix's largest element, or 1. Dividing by it keeps squares from overflowing.
+value balun_magnitude(const balun_frame *f, value a);
+
+// ---- Whole matrices
+
+value balun_unit_matrix(const balun_frame *f, balun_dtype dtype);
+value balun_transposed(balun_graph *g, value x);
+value balun_adjoint(balun_graph *g, value x);
+value balun_corner(balun_graph *g, value x, int64_t rows, int64_t columns);
+value balun_rows_from(balun_graph *g, value x, const balun_index *top, int64_t rows);
+value balun_columns_from(balun_graph *g, value x, const balun_index *left, int64_t columns);
+// Adds rows and columns of zeros or of the identity, where x has fewer than these.
+value balun_padded(balun_graph *g, value x, int64_t rows, int64_t columns, bool with_identity);
+value balun_matrix_product(balun_graph *g, value a, value b);
+// A SOLVE, expanded.
+value balun_solution(balun_plan *plan, value a, value b, bool unit_diagonal);
+
+// ---- Panels: runs of rows or columns that start at a multiple of their width
+
+// The width of the panels that n columns are cut into. It is a multiple of `narrowest`, and those
+// panels are in turn cut evenly.
+int64_t balun_panel_width(int64_t n, int64_t narrowest);
+// A matrix with `panel` as its rows from `top` on, or as its columns from `left` on.
+value balun_with_rows(balun_graph *g, const balun_index *top, value above, value panel,
+                      value below);
+value balun_with_columns(balun_graph *g, const balun_index *left, value before, value panel,
+                         value after);
+
+// ---- Loops
 
 // A loop of a fixed number of steps around the node that is being expanded.
 typedef struct balun_steps {
   balun_loop_parts parts;
   const balun_index *k;
-  value initial[2], carries[2];
+  value initial[3], carries[3];
 } balun_steps;
 
 balun_steps balun_begin_steps(balun_graph *g, value x, int64_t steps, int n_carries,
                               const value *initial);
 // Returns the LOOP. `stacked` may be NULL.
 value balun_end_steps(balun_graph *g, balun_steps *s, const value *next, value stacked);
+
+// A stack of matrices of one row, laid end to end in one row.
+value balun_joined(balun_graph *g, value stack);
 
 #endif
