@@ -69,8 +69,14 @@ static double thread_access_passes(const balun_instr *x) {
   return 1 + count_distinct(offsets, WARP, BANK_ROW_BYTES) * 0.75 + sectors / 8;
 }
 
+// Or a scatter.
+static bool is_gather(const balun_kernel *k, const balun_instr *x) {
+  return !k->target->lanes_are_threads && x->buffer && !x->contiguous &&
+         balun_index_varies(k, x->index);
+}
+
 static double vector_access_slots(const balun_kernel *k, const balun_instr *x) {
-  if (!x->contiguous && balun_index_varies(k, x->index))
+  if (is_gather(k, x))
     return 3.0 * k->lanes;
   int64_t alignment = balun_gcd(k->lanes, x->index->constant);
   for (int i = 0; i < x->index->n_terms; i++)
@@ -214,6 +220,7 @@ static void add_block(estimator *e, const balun_block *block, double subgroups, 
   step_cost cost = {.slots = 2 + address_slots(e->k, block)};
   BALUN_EACH (x, block->order) {
     add_instr(e->k, *x, &cost);
+    e->total.permutations += (*x)->kind == BALUN_PERMUTE ? 1 : is_gather(e->k, *x) * e->k->lanes;
     e->total.instructions += (*x)->kind != BALUN_PART && (*x)->kind != BALUN_PAIR;
     if ((*x)->body)
       add_block(e, (*x)->body, subgroups, steps);

@@ -205,6 +205,7 @@ typedef struct balun_cycles {
   double busy;    // for which it keeps the core from other work
   double elapsed; // if it has the core to itself
   int registers, instructions;
+  int permutations; // a gather counts as one for each lane
 } balun_cycles;
 
 balun_cycles balun_kernel_cycles(balun_kernel *k);

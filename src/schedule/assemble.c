@@ -7,7 +7,7 @@
 
 enum {
   ADDRESS_REGISTERS = 20,
-  GROUPS_THAT_OVERLAP = 5, // with more on a core, some always compute while others wait for memory
+  GROUPS_THAT_OVERLAP = 4, // with more on a core, some always compute while others wait for memory
 };
 
 static void add_step(balun_assembly *a, balun_step_kind kind, const balun_stage *loop) {
@@ -94,15 +94,51 @@ static void add_unit(balun_assembly *a, const balun_stage *unit) {
   add_units(a, &unit->after, 0, unit->condition ? 0 : unit->after.count);
 }
 
+static bool reads_region(const balun_step *step, int region) {
+  BALUN_EACH (source, step->sources)
+    if (*source == region)
+      return true;
+  return false;
+}
+
+// A task that mostly permutes has had the wrong layout forced on it. Its readers may be able to
+// transpose for less, since they have more of the right digits unrolled.
+static void let_writer_choose(balun_assembly *a, int writer) {
+  balun_assembly old = *a;
+  size_t n_regions = (size_t)a->footprint->regions.count;
+  a->steps.items =
+      balun_duplicate(a->arena, a->steps.items, (size_t)a->steps.count * sizeof(balun_step));
+  a->layouts = BALUN_NEW(a->arena, balun_layout *, n_regions);
+  for (size_t i = 0; i < n_regions; i++)
+    a->layouts[i] = balun_duplicate(a->arena, old.layouts[i], sizeof(balun_layout));
+
+  int region = a->steps.items[writer].region;
+  a->layouts[region]->is_ordered = false;
+  double gain = 0;
+  for (int i = writer; i < a->steps.count && gain >= 0; i++) {
+    balun_step *step = &a->steps.items[i];
+    if (i != writer && !reads_region(step, region))
+      continue;
+    balun_choose_mapping(a->footprint, a->layouts, a->lanes, &step->task);
+    gain += old.steps.items[i].task.cycles - step->task.cycles;
+  }
+  if (gain <= 0)
+    *a = old;
+}
+
 // Readers go first, since they choose the layouts.
 static void choose_mappings(balun_assembly *a) {
   int64_t busiest = 1;
   for (int i = a->steps.count - 1; i >= 0; i--) {
-    balun_task *task = &a->steps.items[i].task;
-    if (a->steps.items[i].kind != BALUN_STEP_TASK)
+    balun_step *step = &a->steps.items[i];
+    if (step->kind != BALUN_STEP_TASK)
       continue;
-    balun_choose_mapping(a->footprint, a->layouts, a->lanes, task);
-    busiest = balun_max(busiest, balun_task_lanes(task));
+    balun_choose_mapping(a->footprint, a->layouts, a->lanes, &step->task);
+    busiest = balun_max(busiest, balun_task_lanes(&step->task));
+    if (4 * step->task.code.permutations > step->task.code.instructions &&
+        a->layouts[step->region]->in_use &&
+        step->task.visit.stage->array->kind == BALUN_ARRAY_STAGE && !step->task.is_copy)
+      let_writer_choose(a, i);
   }
   const balun_target *target = &a->footprint->plan->target;
   if (target->lanes_are_threads)
@@ -254,7 +290,7 @@ static balun_lowering emit_steps(balun_assembly *a) {
 static int registers_needed(const balun_assembly *a) {
   int needed = 0;
   BALUN_EACH (step, a->steps)
-    needed = (int)balun_max(needed, step->task.registers + ADDRESS_REGISTERS);
+    needed = (int)balun_max(needed, step->task.code.registers + ADDRESS_REGISTERS);
   return needed;
 }
 

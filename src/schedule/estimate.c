@@ -116,7 +116,7 @@ bool balun_is_worth_copying(const balun_footprint *f, const balun_region *region
 // Memory moves in whole lines, and a CPU's prefetcher needs a few to find each new row.
 double balun_bytes_in_rows(const balun_target *target, double rows, double row_bytes) {
   double line = target->lanes_are_threads ? 32 : 64;
-  return rows * (ceil(row_bytes / line) * line + (target->lanes_are_threads ? 12 : 96));
+  return rows * (ceil(row_bytes / line) * line + (target->lanes_are_threads ? 12 : 256));
 }
 
 static double bytes_moved(const balun_target *target, const balun_region *region, bool is_copied) {
@@ -135,7 +135,8 @@ static double bytes_moved(const balun_target *target, const balun_region *region
     return bytes;
 
   // Reading rows far apart again and again is slow, since they crowd into a few sets of the cache.
-  if (!target->lanes_are_threads && rows > 64 && region->loads > 8 * bytes / item)
+  if (!target->lanes_are_threads && (rows > 64 || 2 * bytes > (double)target->own_cache_bytes) &&
+      region->loads > 8 * bytes / item)
     return region->loads * item / 16;
 
   // A sparse reader touches less than its box, and one that overflows the cache reads it again.

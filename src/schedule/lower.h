@@ -41,8 +41,8 @@ typedef struct balun_task {
   balun_visit visit;
   bool is_copy;
   balun_mapping mapping;
-  int instructions, registers; // once the mapping is chosen
-  double cycles;
+  balun_cycles code;           // once the mapping is chosen
+  double cycles;               // of the device, for all work-groups
   double fetch_from, fetch_to; // its share of fetching a later work-group's data, out of 1
 } balun_task;
 

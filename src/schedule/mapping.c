@@ -14,7 +14,7 @@ enum { MAX_INSTRUCTIONS = 1600, MAX_COPIES = 128, MAX_TERMS = 64, SEEDS = 2 };
 typedef struct {
   balun_mapping mapping;
   double cycles;
-  int instructions, registers;
+  balun_cycles code;
 } candidate;
 
 typedef struct {
@@ -47,6 +47,7 @@ static balun_lowering build(search *s, const balun_mapping *mapping) {
   l.is_trial = true;
 
   s->task->mapping = *mapping;
+  s->task->code = (balun_cycles){0};
   enter_loops(&l, s->task->visit.stage->loop);
   balun_emit_task(&l, s->task);
   while (l.k->current->parent)
@@ -74,9 +75,8 @@ static candidate try_mapping(search *s, const balun_mapping *mapping) {
     // Code costs time to compile and to fetch, so unrolling has to earn its length.
     double length = group.instructions / balun_leaning(s->f->plan, BALUN_KNOB_UNROLL);
     double cycles = device_cycles(s, group) * (1 + length / 6000) + 0.5 * length;
-    *slot = balun_duplicate(s->arena->parent,
-                            &(candidate){*mapping, cycles, group.instructions, group.registers},
-                            sizeof(candidate));
+    *slot =
+        balun_duplicate(s->arena->parent, &(candidate){*mapping, cycles, group}, sizeof(candidate));
   }
   return *(candidate *)*slot;
 }
@@ -112,10 +112,11 @@ static void consider(search *s, const candidate *from, balun_mapping m, candidat
   double growth = (double)copies(s, &m) / (double)copies(s, &from->mapping);
   double longer = fmax(1, (double)m.sum_unroll / from->mapping.sum_unroll);
   if (!is_possible(s, &m) || (growth > 1 && copies(s, &m) > MAX_COPIES) ||
-      (growth * longer > 1 && from->instructions * growth * longer > 2 * MAX_INSTRUCTIONS))
+      (growth * longer > 1 && from->code.instructions * growth * longer > 2 * MAX_INSTRUCTIONS))
     return;
   candidate c = try_mapping(s, &m);
-  if (c.cycles < best->cycles && c.instructions <= balun_max(MAX_INSTRUCTIONS, from->instructions))
+  if (c.cycles < best->cycles &&
+      c.code.instructions <= balun_max(MAX_INSTRUCTIONS, from->code.instructions))
     *best = c;
 }
 
@@ -274,7 +275,7 @@ static void find_seeds(search *s) {
       m.fast |= 1U << d;
       offer_seed(s, &m);
       if (!threads)
-        offer_with_rows(s, m, fastest, try_mapping(s, &m).instructions);
+        offer_with_rows(s, m, fastest, try_mapping(s, &m).code.instructions);
       int64_t total = pieces(s, &m, m.fast), width = s->target->subgroup_lanes;
       if (total % width == 0 || total > 8 * width)
         break;
@@ -309,8 +310,7 @@ void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int 
   balun_lowering l = build(&s, &best.mapping);
   for (int i = 0; i < f->regions.count; i++)
     *layouts[i] = *l.layouts[i];
-  task->instructions = best.instructions;
-  task->registers = best.registers;
+  task->code = best.code;
   task->cycles = best.cycles;
   balun_arena_release(arena);
 }

@@ -96,7 +96,7 @@ static void open_for_vectors(nest *n) {
   balun_kernel *k = n->l->k;
   const balun_mapping *m = &n->task->mapping;
   k->fence = balun_open(k, 1);
-  k->fence->is_apart = n->task->instructions > LONGEST_INLINE_TASK;
+  k->fence->is_apart = n->task->code.instructions > LONGEST_INLINE_TASK;
   n->l->sharer = m->sharers > 1 ? k->lane : NULL;
   if (!m->fast)
     n->guard = balun_index_equal(k->lane, balun_index_constant(k->pool, 0));

@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 
-enum { MAX_DEPTH = 40, FIRST_TILE_ELEMENTS = 1024, PATIENCE = 6 };
+enum { MAX_DEPTH = 40, FIRST_TILE_ELEMENTS = 1024, SQUARE_TILE_SIDE = 128, PATIENCE = 6 };
 
 typedef struct {
   balun_footprint *footprint;
@@ -138,6 +138,29 @@ static balun_tile first_tile(const search *s) {
   return tile;
 }
 
+// A product reuses most in a square tile, which no small step leads to from a long thin one.
+static balun_tile square_tile(const search *s) {
+  balun_tile tile = {0};
+  for (int d = 0; d < s->digits->count; d++) {
+    int64_t extent = s->digits->digits[d].extent;
+    tile.extents[d] = s->whole >> d & 1          ? extent
+                      : d + 2 < s->digits->count ? 1
+                                                 : balun_min(extent, SQUARE_TILE_SIDE);
+  }
+  return tile;
+}
+
+// Keeps the better of the best tile so far and the best one that can be reached from these.
+static void climb_from(search *s, const balun_tile *a, const balun_tile *b) {
+  trial *before = s->best;
+  s->best = NULL;
+  try_tile(s, a);
+  try_tile(s, b);
+  while (try_single_moves(s) || try_trades(s))
+    continue;
+  s->best = before && before->estimate.us <= s->best->estimate.us ? before : s->best;
+}
+
 static balun_candidate describe_best(const search *s) {
   const balun_footprint *f = s->best->footprint;
   balun_candidate c = {s->depth, f->tile, f->is_in_lanes, .us = s->best->estimate.us,
@@ -178,15 +201,14 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
   search s = {plan, balun_arena_child(plan->arena), .unit = unit};
   s.digits = &balun_tiled_array(unit, &s.whole)->digits;
   balun_candidates candidates = {0};
-  balun_tile start = first_tile(&s), tile = start;
+  balun_tile start = first_tile(&s), tile = start, square = square_tile(&s);
   double least_waste = INFINITY;
 
   for (int misses = 0; s.depth < MAX_DEPTH && misses < PATIENCE; s.depth++) {
     s.best = NULL;
-    try_tile(&s, &tile);
-    try_tile(&s, &start);
-    while (try_single_moves(&s) || try_trades(&s))
-      continue;
+    climb_from(&s, &tile, &start);
+    if (unit->longest_sum && s.depth < 3)
+      climb_from(&s, &square, &square);
     tile = s.best->footprint->tile;
 
     // A cut is pointless if going on costs little and leaves no more to be read.
