@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import compare
+import idioms
 import jax
 import programs
 import workloads
@@ -26,7 +27,7 @@ import balun
 Builder = Callable[[], programs.Program]
 Row = dict[str, Any]
 
-BUILDERS: list[Builder] = workloads.WORKLOADS + programs.WORKLOADS
+BUILDERS: list[Builder] = workloads.WORKLOADS + programs.WORKLOADS + idioms.WORKLOADS
 HEADER = (
     "program            kernels  balun us    xla us speed-up"
     "      MB    Mflop  floor us bound     gap    error"
