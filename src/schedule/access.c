@@ -94,12 +94,16 @@ static balun_buffer *new_device_buffer(balun_lowering *l, balun_array *array,
                 .offset_bytes = is_port ? 0 : array->memory.at,
                 .size = size,
                 .is_stable = kind == BALUN_MEMORY_INPUT || kind == BALUN_MEMORY_CONSTANT,
-                .is_written = region && region->is_result,
+                .is_written = region && (region->is_result || region->is_exported),
                 .has_slack = !is_port && !l->plan->target.lanes_are_threads,
             });
 }
 
-static bool reaches_past_end(const balun_array *array, int axis) {
+// Whether what is computed of the array may lie outside it: a halo, or digits that overhang.
+static bool may_leave_axis(const balun_lowering *l, const balun_array *array, int axis) {
+  const balun_region *region = balun_region_of(l->footprint, array);
+  if (array->kind == BALUN_ARRAY_STACK || (region && region->is_exported))
+    return true;
   for (int d = 0; d < array->digits.count; d++)
     if (array->digits.digits[d].axis == axis)
       return array->digits.digits[d].extent * array->digits.digits[d].stride >
@@ -123,7 +127,7 @@ static place place_in_device(balun_lowering *l, balun_array *array, const balun_
       p.index = balun_index_add(p.index, balun_index_mul(at[k], stride));
     if (length)
       p.inside = balun_index_mul(p.inside, balun_index_less(at[k], length));
-    else if (array->kind == BALUN_ARRAY_STACK || reaches_past_end(array, k))
+    else if (writing && may_leave_axis(l, array, k))
       p.inside = balun_index_mul(p.inside, balun_index_within(at[k], shape->dims[k]));
     stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
   }
@@ -202,6 +206,15 @@ static balun_value load(balun_lowering *l, balun_dtype dtype, place p) {
   return x;
 }
 
+static void store(balun_lowering *l, balun_dtype dtype, place p, balun_value value,
+                  const balun_index *guard) {
+  guard = balun_index_mul(guard, p.inside);
+  balun_store(l->k, p.buffer, p.index, balun_to_stored(l->k, dtype, value.re), guard);
+  if (balun_dtype_is(dtype, BALUN_COMPLEXES))
+    balun_store(l->k, p.buffer, balun_index_shift(p.index, p.imaginary),
+                balun_imaginary(l->k, value), guard);
+}
+
 balun_value balun_read_device(balun_lowering *l, balun_array *array, const balun_index *const *at) {
   return load(l, array->node->dtype, place_in_device(l, array, at, false));
 }
@@ -244,12 +257,9 @@ void balun_write_array(balun_lowering *l, balun_array *array, const balun_index 
       in_stack[k] = at[k - 1];
     at = in_stack;
   }
-  place p = l->layouts[number]->in_use ? place_in_local(l, number, at, true)
-                                       : place_in_device(l, array, at, true);
-  balun_dtype dtype = array->node->dtype;
-  guard = balun_index_mul(guard, p.inside);
-  balun_store(l->k, p.buffer, p.index, balun_to_stored(l->k, dtype, value.re), guard);
-  if (balun_dtype_is(dtype, BALUN_COMPLEXES))
-    balun_store(l->k, p.buffer, balun_index_shift(p.index, p.imaginary),
-                balun_imaginary(l->k, value), guard);
+  bool is_local = l->layouts[number]->in_use;
+  if (is_local)
+    store(l, array->node->dtype, place_in_local(l, number, at, true), value, guard);
+  if (!is_local || l->footprint->regions.items[number]->is_exported)
+    store(l, array->node->dtype, place_in_device(l, array, at, true), value, guard);
 }

@@ -85,7 +85,8 @@ bool balun_is_cheap_leaf(const balun_footprint *f, const balun_region *region) {
 // The stage was stored for the sake of other kernels, or of other work-groups.
 bool balun_is_better_inlined(const balun_region *region) {
   const balun_array *array = region->array;
-  if (region->is_result || array->kind != BALUN_ARRAY_STAGE || !array->unit->may_inline)
+  if (region->is_result || region->is_exported || array->kind != BALUN_ARRAY_STAGE ||
+      !array->unit->may_inline)
     return false;
   return region->loads <= 1.2 * (double)balun_box_elements(region->box, array->digits.count);
 }

@@ -63,7 +63,9 @@ static void print_task(balun_text *text, const balun_assembly *a, const balun_st
   balun_print(text, " of array %d, %s", array->id, balun_dtype_name(stage->node->dtype));
   print_extents(text, &stage->digits, NULL);
   balun_print(text, ", into %s memory: %s\n",
-              layout->in_use && !layout->is_spilled ? "local" : "device",
+              task->visit.region->is_exported         ? "local and device"
+              : layout->in_use && !layout->is_spilled ? "local"
+                                                      : "device",
               task->is_copy ? "each element is read many times" : stage->reason);
   print_origins(text, step, indent);
   print_mapping(text, task, indent);

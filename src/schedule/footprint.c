@@ -225,6 +225,30 @@ int64_t balun_tile_granule(int64_t extent, int64_t tile_extent) {
   return balun_gcd(extent, tile_extent);
 }
 
+bool balun_covers_array(const balun_footprint *f, const balun_region *region) {
+  const balun_digits *digits = &region->array->digits;
+  uint64_t used = 0;
+  double written = (double)balun_box_elements(region->box, digits->count);
+  for (int d = 0; d < digits->count; d++) {
+    const balun_index *start = region->box[d].start;
+    int64_t extent = region->box[d].extent;
+    if (start->low > 0 || start->high + extent < digits->digits[d].extent ||
+        start->variables & used)
+      return false;
+    if (!start->n_terms)
+      continue;
+
+    const balun_atom *origin = start->terms[0].atom;
+    if (start->n_terms > 1 || origin->kind != BALUN_ATOM_VARIABLE)
+      return false;
+    int64_t tiled = f->tiled->digits.digits[origin->id].extent, size = f->tile.extents[origin->id];
+    if (llabs(start->terms[0].scale) * size / balun_tile_granule(tiled, size) > extent)
+      return false;
+    used |= start->variables;
+  }
+  return written * (double)f->groups <= 2 * (double)balun_node_elements(region->array->node) + 4096;
+}
+
 void balun_tile_origins(const balun_footprint *f, const balun_index *group,
                         const balun_index **origins) {
   if (f->is_reversed)

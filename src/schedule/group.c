@@ -1,10 +1,10 @@
 // Cuts the units into kernels.
 //
 // A partial plan is the set of units that must still be put in device memory. It is extended by
-// choosing a kernel that ends in the latest of them; what that kernel reads joins the set. Plans
-// with the same set merge, and a few of the cheapest go on from each unit, so a chain is cut
-// optimally and the search stays linear in the program. A unit that several kernels take in is
-// computed by each.
+// choosing a kernel that ends in the latest of them; what that kernel reads joins the set, and what
+// it can write on the way leaves it. Plans with the same set merge, and a few of the cheapest go on
+// from each unit, so a chain is cut optimally and the search stays linear in the program. A unit
+// that several kernels take in is computed by each.
 //
 // A loop has one more candidate: to be spread over the device, its body cut into kernels the same
 // way and launched once for each step.
@@ -17,6 +17,7 @@ enum { BEAM_WIDTH = 4 };
 typedef struct {
   balun_stage *unit;
   const balun_candidate *candidate;
+  balun_stages exported;
 } choice;
 
 // Kernels for a list of units, in the order they run.
@@ -58,6 +59,16 @@ static void add_pending(balun_arena *arena, partial *p, int order) {
   items[at] = order;
 }
 
+static bool remove_pending(partial *p, int order) {
+  for (int at = p->pending.count - 1; at >= 0 && p->pending.items[at] >= order; at--)
+    if (p->pending.items[at] == order) {
+      memmove(p->pending.items + at, p->pending.items + at + 1,
+              (size_t)(--p->pending.count - at) * sizeof(int));
+      return true;
+    }
+  return false;
+}
+
 static void offer(const grouper *g, partial *p) {
   int count = p->pending.count;
   partials *bucket = &g->buckets[count ? 1 + p->pending.items[count - 1] : 0];
@@ -84,6 +95,9 @@ static void extend(const grouper *g, const partial *from, choice kernel) {
   *p = (partial){from, kernel, .us = from->us + kernel.candidate->us};
   p->pending.count = p->pending.capacity = from->pending.count - 1;
   p->pending.items = balun_duplicate(arena, from->pending.items, p->pending.count * sizeof(int));
+  BALUN_EACH (unit, kernel.candidate->by_products)
+    if (remove_pending(p, (*unit)->order))
+      BALUN_PUSH(arena, p->last.exported, *unit);
   BALUN_EACH (source, kernel.candidate->sources)
     if ((*source)->loop == g->loop)
       add_pending(arena, p, (*source)->order);
@@ -117,7 +131,7 @@ static sequence cut(grouper g, const balun_stages *units, const balun_stages *ne
     offer_to_spread(&g, unit, &candidates);
     BALUN_EACH (from, g.buckets[1 + order])
       BALUN_EACH (candidate, candidates)
-        extend(&g, *from, (choice){unit, candidate});
+        extend(&g, *from, (choice){unit, .candidate = candidate});
   }
 
   sequence s = {0};
@@ -144,7 +158,8 @@ static sequence one_kernel_each(balun_plan *plan, const balun_stages *stages) {
   sequence s = {0};
   BALUN_EACH (stage, *stages) {
     balun_stage *unit = under_alias(plan, *stage);
-    append(plan, &s, (choice){unit, balun_candidates_for(plan, unit, false).items}, -1);
+    append(plan, &s, (choice){unit, .candidate = balun_candidates_for(plan, unit, false).items},
+           -1);
   }
   return s;
 }
@@ -184,7 +199,8 @@ static void realize(balun_plan *plan, const sequence *s) {
   BALUN_EACH (next, s->choices) {
     const struct balun_spread_loop *spread = next->candidate->spread;
     if (!spread) {
-      BALUN_PUSH(plan->arena, plan->kernels, balun_realize(plan, next->unit, next->candidate));
+      BALUN_PUSH(plan->arena, plan->kernels,
+                 balun_realize(plan, next->unit, next->candidate, &next->exported));
       continue;
     }
     realize(plan, &spread->before);

@@ -115,7 +115,7 @@ void balun_place_intermediates(balun_plan *plan) {
     BALUN_EACH (region, plan->kernels.items[number]->regions) {
       balun_array *array =
           (*region)->array->destination ? (*region)->array->destination : (*region)->array;
-      if (!array->unit || array->is_output || (*region)->is_local)
+      if (!array->unit || array->is_output || ((*region)->is_local && !(*region)->is_exported))
         continue;
       if (!array->in_device_memory) {
         int64_t size_bytes = device_bytes(plan, array) * (array->kind == BALUN_ARRAY_CARRY ? 2 : 1);

@@ -101,6 +101,7 @@ typedef struct balun_region {
   double touched_bytes; // of device memory, if its readers shared nothing
   bool is_result;       // of the kernel
   bool is_local;        // made by the work-group for itself
+  bool is_exported;     // local, and also written to device memory for later kernels
   bool is_read_in_loop;
   int first, last; // the visits that use it, counted from the kernel's end
 } balun_region;
@@ -207,6 +208,8 @@ balun_footprint *balun_footprint_of(balun_plan *plan, balun_arena *arena, balun_
 void balun_absorb(balun_footprint *f, balun_stage *unit);
 bool balun_needs_unit(const balun_footprint *f, const balun_stage *unit); // a loop or a bundle
 balun_region *balun_region_of(const balun_footprint *f, const balun_array *array);
+// Whether the work-groups' boxes together are the whole array, with little overlap.
+bool balun_covers_array(const balun_footprint *f, const balun_region *region);
 int64_t balun_box_elements(const balun_span *box, int count);
 int64_t balun_region_bytes(const balun_region *region);
 

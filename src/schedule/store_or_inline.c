@@ -200,7 +200,7 @@ static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const ba
 balun_verdict balun_store_or_inline(const balun_plan *plan, const balun_node *x,
                                     const balun_uses *uses, double cone) {
   if (x->op == BALUN_OP_STORED)
-    return because("matrix units need its terms side by side");
+    return because("its users need it in this order");
   if (x->op == BALUN_OP_RESULT)
     return because("it is the result of a loop");
   if (x->n_in && is_too_intricate(plan, x, uses) && balun_node_elements(x) <= INT32_MAX / 8)

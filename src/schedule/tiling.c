@@ -33,14 +33,15 @@ static balun_stage *source_of(const balun_region *region) {
   return is_read ? region->array->unit : NULL;
 }
 
-// The latest unit that the kernel reads. Outputs are in device memory in any case.
+// The latest unit that the kernel reads. A loop with an output runs in a kernel of its own in any
+// case.
 static balun_stage *next_producer(const balun_footprint *f) {
   balun_stage *latest = NULL;
   BALUN_EACH (region, f->regions) {
     const balun_array *array = (*region)->array;
     if (!source_of(*region) || array->unit->loop != f->loop)
       continue;
-    bool stored_anyway = array->is_output;
+    bool stored_anyway = false;
     BALUN_EACH (result, array->unit->results)
       stored_anyway = stored_anyway || (*result)->is_output;
     if (!stored_anyway && (!latest || array->unit->order > latest->order))
@@ -169,6 +170,11 @@ static balun_candidate describe_best(const search *s) {
     balun_stage *source = source_of(*region);
     if (source && !balun_is_cheap_leaf(f, *region))
       BALUN_PUSH(s->plan->arena, c.sources, source);
+
+    balun_stage *unit = (*region)->array->unit;
+    if ((*region)->is_local && unit->array && unit->loop == f->loop && !s->plan->g->sizes.count &&
+        balun_covers_array(f, *region))
+      BALUN_PUSH(s->plan->arena, c.by_products, unit);
   }
   return c;
 }
@@ -216,7 +222,8 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
       balun_candidate c = describe_best(&s);
       const balun_candidate *last =
           candidates.count ? &candidates.items[candidates.count - 1] : NULL;
-      if (last && last->depth > 0 && c.sources.count <= last->sources.count && c.us <= last->us)
+      if (last && last->depth > 0 && c.by_products.count >= last->by_products.count &&
+          c.sources.count <= last->sources.count && c.us <= last->us)
         candidates.count--;
       BALUN_PUSH(plan->arena, candidates, c);
     }
@@ -235,7 +242,7 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
 }
 
 balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
-                               const balun_candidate *candidate) {
+                               const balun_candidate *candidate, const balun_stages *exported) {
   balun_footprint *f = balun_footprint_of(plan, plan->arena, unit, &candidate->tile);
   f->is_in_lanes = candidate->is_in_lanes;
   for (int i = 0; i < candidate->depth; i++)
@@ -243,6 +250,8 @@ balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
   for (int i = 0, count = f->regions.count; i < count; i++)
     if (balun_is_cheap_leaf(f, f->regions.items[i]))
       balun_absorb(f, f->regions.items[i]->array->unit);
+  BALUN_EACH (by_product, *exported)
+    balun_region_of(f, (*by_product)->array)->is_exported = true;
   f->estimated_us = candidate->us;
   return f;
 }

@@ -11,14 +11,15 @@ typedef struct balun_candidate {
   bool is_in_lanes;
   double us, launches;
   const struct balun_spread_loop
-      *spread;          // if set, the unit is a loop with kernels of its own instead
-  balun_stages sources; // the units that it reads from device memory
+      *spread;              // if set, the unit is a loop with kernels of its own instead
+  balun_stages by_products; // the units that it could write to device memory on the way
+  balun_stages sources;     // the units that it reads from device memory
 } balun_candidate;
 
 typedef BALUN_LIST(balun_candidate) balun_candidates;
 
 balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool may_absorb);
 balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
-                               const balun_candidate *candidate);
+                               const balun_candidate *candidate, const balun_stages *exported);
 
 #endif
