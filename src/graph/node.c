@@ -195,6 +195,17 @@ const balun_node *balun_node_carry(balun_graph *g, int loop, int number, balun_d
   return balun_node_intern(g, &(balun_node){BALUN_OP_CARRY, dtype, *shape, .attr = attr});
 }
 
+const balun_node *balun_node_update(balun_graph *g, const balun_node *result,
+                                    const balun_node *carry, const balun_node *window,
+                                    const balun_node *const *start) {
+  const balun_node *in[BALUN_UPDATE_START + BALUN_MAX_RANK] = {result, carry, window};
+  for (int k = 0; k < carry->shape.rank; k++)
+    in[BALUN_UPDATE_START + k] = start[k];
+  return balun_node_intern(g,
+                           &(balun_node){BALUN_OP_UPDATE, carry->dtype, carry->shape,
+                                         .n_in = BALUN_UPDATE_START + carry->shape.rank, .in = in});
+}
+
 const balun_node *balun_node_loop(balun_graph *g, const balun_loop_parts *parts) {
   BALUN_LIST(const balun_node *) in = {0};
   for (int i = 0; i < parts->n_carries; i++)

@@ -189,6 +189,14 @@ int balun_new_loop(balun_graph *g, int parent);
 const balun_node *balun_node_carry(balun_graph *g, int loop, int number, balun_dtype dtype,
                                    const balun_shape *shape);
 
+// UPDATE: the same as `result`, which is `carry` with `window` written over it from `start` on,
+// each start being a scalar that is clamped so that the window fits. Its operands are these in
+// turn. It tells a loop that the carry can be changed in place.
+const balun_node *balun_node_update(balun_graph *g, const balun_node *result,
+                                    const balun_node *carry, const balun_node *window,
+                                    const balun_node *const *start);
+enum { BALUN_UPDATE_CARRY = 1, BALUN_UPDATE_WINDOW, BALUN_UPDATE_START };
+
 typedef struct balun_loop_parts {
   int loop;
   int steps;                   // at least 1, or -1 if there is a condition

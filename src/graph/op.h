@@ -92,6 +92,7 @@ enum {
   X(REFLECT, "reflect", 2, BALUN_NUMBERS, 0)       \
   X(EIGH, "eigh", 1, BALUN_NUMBERS, 0)             \
   X(CARRY, "carry", 0, BALUN_ANY, 0)               \
+  X(UPDATE, "update", -1, BALUN_ANY, 0)            \
   X(LOOP, "loop", -1, BALUN_ANY, 0)                \
   X(RESULT, "result", 1, BALUN_ANY, 0)
 

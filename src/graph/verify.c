@@ -132,6 +132,20 @@ static bool matrices_are_valid(const balun_node *x) {
   return has_form(x, x->in[0]->dtype, &shape) && (x->n_in == 1 || alike(x->in[1], x));
 }
 
+static bool update_is_valid(const balun_node *x) {
+  if (x->n_in != BALUN_UPDATE_START + x->shape.rank)
+    return false;
+  const balun_node *window = x->in[BALUN_UPDATE_WINDOW];
+  bool valid = alike(x, x->in[0]) && alike(x, x->in[BALUN_UPDATE_CARRY]) &&
+               window->dtype == x->dtype && window->shape.rank == x->shape.rank;
+  for (int k = 0; valid && k < x->shape.rank; k++) {
+    const balun_node *start = x->in[BALUN_UPDATE_START + k];
+    valid = window->shape.dims[k] > 0 && window->shape.dims[k] <= x->shape.dims[k] &&
+            start->shape.rank == 0 && balun_dtype_is(start->dtype, BALUN_INTEGERS);
+  }
+  return valid;
+}
+
 static bool loop_is_valid(const balun_node *x) {
   int64_t fixed = 2 * (int64_t)x->attr.number;
   bool counts = x->attr.steps > 0 ? x->n_in >= fixed : x->attr.steps == -1 && x->n_in == fixed + 1;
@@ -186,6 +200,8 @@ static bool fits_its_op(const balun_node *x) {
            balun_dtype_is(x->dtype, BALUN_COMPLEXES);
   case BALUN_OP_STORED: // only the scheduler makes these
     return false;
+  case BALUN_OP_UPDATE:
+    return update_is_valid(x);
   case BALUN_OP_LOOP:
     return loop_is_valid(x);
   case BALUN_OP_RESULT:

@@ -36,8 +36,9 @@ balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **lay
 static const balun_index *copy_in_use(const balun_lowering *l, const balun_array *carry,
                                       bool writing) {
   const balun_index *step = l->steps[carry->loop];
-  if (!step)
-    return balun_index_constant(l->k->pool, writing ? 0 : carry->unit->node->attr.steps & 1);
+  if (!step || carry->is_in_place)
+    return balun_index_constant(
+        l->k->pool, writing || carry->is_in_place ? 0 : carry->unit->node->attr.steps & 1);
   const balun_index *read = balun_index_mod(step, 2);
   return writing ? balun_index_shift(balun_index_scale(read, -1), 1) : read;
 }
@@ -132,7 +133,7 @@ static place place_in_device(balun_lowering *l, balun_array *array, const balun_
     stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
   }
 
-  int64_t other_copy = array->kind == BALUN_ARRAY_CARRY ? balun_copy_elements(l->plan, array) : 0;
+  int64_t other_copy = balun_array_copies(array) > 1 ? balun_copy_elements(l->plan, array) : 0;
   if (other_copy)
     p.index = balun_index_add_scaled(p.index, copy_in_use(l, array, writing), other_copy);
 
@@ -246,6 +247,11 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
 void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
                        balun_value value, const balun_index *guard) {
   int number = balun_region_number(l->footprint, array);
+  const balun_index *moved[BALUN_MAX_RANK];
+  if (l->task->visit.stage->update) {
+    balun_move_into_carry(l, l->task->visit.stage->update, at, moved);
+    at = moved;
+  }
   if (l->registers && l->registers[number].now) {
     balun_write_registers(l, number, at, value);
     return;

@@ -76,6 +76,10 @@ balun_array *balun_array_of(balun_plan *plan, const balun_node *node) {
   return array;
 }
 
+int balun_array_copies(const balun_array *array) {
+  return array->kind == BALUN_ARRAY_CARRY && !array->is_in_place ? 2 : 1;
+}
+
 int balun_loop_parent(const balun_plan *plan, int loop) {
   return plan->g->loop_parents.items[loop - BALUN_FIRST_LOOP];
 }

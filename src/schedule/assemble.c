@@ -211,6 +211,8 @@ static void emit_task(emitter *e, const balun_step *step) {
   BALUN_EACH (source, step->sources)
     if (e->written[*source] && !is_own_carry(f->regions.items[*source]))
       barrier(e);
+  if (step->task.visit.stage->update && e->read[step->region])
+    barrier(e);
   for (int other = 0; other < f->regions.count; other++)
     if (other != step->region && (e->read[other] || e->written[other]) &&
         balun_share_memory(e->a, step->region, other))

@@ -274,6 +274,8 @@ static double instructions_in_lane(const balun_footprint *f, const balun_visit *
     else if (read->is_dynamic)
       work += read->loads * (double)balun_region_bytes(source) / 4;
   }
+  if (stage->update)
+    return elements * (double)balun_region_bytes(visit->region) / 2;
   return elements * (work / (double)balun_digits_elements(&stage->digits, UINT32_MAX) +
                      (visit->region->is_result ? 3 : 0.5));
 }
@@ -299,7 +301,9 @@ static balun_estimate estimate_in_lanes(const balun_footprint *f) {
     const balun_array *array = (*region)->array;
     double size = (double)balun_region_bytes(*region);
     fits = fits && !((*region)->is_local && array->kind == BALUN_ARRAY_STACK);
-    carried_words += (*region)->is_local && array->kind == BALUN_ARRAY_CARRY ? size / 8 : 0;
+    carried_words += (*region)->is_local && array->kind == BALUN_ARRAY_CARRY
+                         ? size / 4 / balun_array_copies(array)
+                         : 0;
     bytes += (*region)->is_local
                  ? 0
                  : fmin(size * (double)f->groups, (double)balun_node_elements(array->node) *

@@ -49,6 +49,20 @@ static const balun_index *select_from_data(balun_lowering *l, const balun_node *
   return balun_bind(k, balun_cast(k, BALUN_OP_CONVERT, x, BALUN_I32), extent);
 }
 
+void balun_move_into_carry(balun_lowering *l, const balun_node *update,
+                           const balun_index *const *at, const balun_index **moved) {
+  const balun_node *window = update->in[BALUN_UPDATE_WINDOW];
+  for (int k = 0; k < update->shape.rank; k++) {
+    const balun_node *start = update->in[BALUN_UPDATE_START + k];
+    int64_t highest = update->shape.dims[k] - window->shape.dims[k];
+    const balun_index *offset =
+        start->op == BALUN_OP_INDEX
+            ? balun_index_clamp(balun_in_kernel(l, start->map[0], NULL), 0, highest)
+            : select_from_data(l, start, NULL, highest + 1);
+    moved[k] = balun_index_add(at[k], offset);
+  }
+}
+
 static balun_value view(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
   const balun_index *values[2 * BALUN_MAX_RANK], *viewed[BALUN_MAX_RANK];
   for (int k = 0; k < x->shape.rank; k++)
@@ -177,6 +191,7 @@ static balun_value compute(balun_lowering *l, const balun_node *x, const balun_i
     return view(l, x, at);
   case BALUN_OP_CHOOSE:
     return choose(l, x, at);
+  case BALUN_OP_UPDATE:
   case BALUN_OP_STORED:
     return balun_evaluate(l, x->in[0], at);
   case BALUN_OP_INDEX:

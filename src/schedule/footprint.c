@@ -40,7 +40,7 @@ int64_t balun_box_elements(const balun_span *box, int count) {
 
 int64_t balun_region_bytes(const balun_region *region) {
   const balun_array *array = region->array;
-  int64_t copies = array->kind == BALUN_ARRAY_CARRY && region->is_local ? 2 : 1;
+  int64_t copies = region->is_local ? balun_array_copies(array) : 1;
   return copies * balun_box_elements(region->box, array->digits.count) *
          (int64_t)balun_dtype_size(array->node->dtype);
 }
@@ -85,6 +85,12 @@ static void sweep_box(const balun_footprint *f, const balun_span *box, int count
   }
 }
 
+static bool is_in_moving_window(const balun_stage *stage, int d) {
+  int axis = stage->digits.digits[d].axis;
+  return stage->update && stage->array->kind == BALUN_ARRAY_CARRY &&
+         stage->node->shape.dims[axis] < stage->update->shape.dims[axis];
+}
+
 // The box of a stage's digits that fills a region. A loop's arrays have digits of their own.
 static void box_to_compute(const balun_footprint *f, const balun_stage *stage, balun_region *region,
                            balun_span *box) {
@@ -100,7 +106,7 @@ static void box_to_compute(const balun_footprint *f, const balun_stage *stage, b
       box[d] = clip(f, balun_index_span(values[d], moving), stage->digits.digits[d].extent);
   }
   for (int d = 0; d < stage->digits.count; d++)
-    if (stage->unrolled >> d & 1)
+    if (stage->unrolled >> d & 1 || is_in_moving_window(stage, d))
       box[d] = whole(f, stage->digits.digits[d].extent);
   if (array->kind == BALUN_ARRAY_STAGE)
     memcpy(region->box, box, sizeof region->box);

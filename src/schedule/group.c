@@ -127,7 +127,7 @@ static sequence cut(grouper g, const balun_stages *units, const balun_stages *ne
     if (!g.buckets[1 + order].count)
       continue;
     balun_stage *unit = units->items[order];
-    balun_candidates candidates = balun_candidates_for(g.plan, unit, true);
+    balun_candidates candidates = balun_candidates_for(g.plan, unit, !unit->update);
     offer_to_spread(&g, unit, &candidates);
     BALUN_EACH (from, g.buckets[1 + order])
       BALUN_EACH (candidate, candidates)

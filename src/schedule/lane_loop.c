@@ -171,7 +171,8 @@ balun_lowering balun_emit_lane_loop(balun_assembly *a) {
     balun_value *tables = BALUN_NEW(a->arena, balun_value, 2 * count);
     for (int64_t j = 0; j < 2 * count; j++)
       tables[j] = balun_value_literal(k, region->array->node->dtype, (balun_element){0});
-    l.registers[i] = (struct balun_registers){tables, tables + count};
+    l.registers[i] =
+        (struct balun_registers){tables, tables + (region->array->is_in_place ? 0 : count)};
   }
 
   if (k->target->lanes_are_threads)

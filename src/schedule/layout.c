@@ -64,8 +64,7 @@ static void set_strides(const balun_lowering *l, const balun_region *region, bal
   stride = balun_round_up(stride, 64 / item_bytes);
   layout->imaginary = threads ? 1 : stride + (stride * item_bytes % ALIASING_BYTES ? 0 : vector);
   layout->copy = is_complex && !threads ? layout->imaginary + stride : stride;
-  layout->size =
-      layout->copy * (region->array->kind == BALUN_ARRAY_CARRY && region->is_local ? 2 : 1);
+  layout->size = layout->copy * (region->is_local ? balun_array_copies(region->array) : 1);
 }
 
 // Returns false if the lanes all access one element, which says nothing.

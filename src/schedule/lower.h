@@ -103,6 +103,9 @@ const balun_index *balun_in_kernel(balun_lowering *l, const balun_index *index,
 balun_value balun_evaluate(balun_lowering *l, const balun_node *x, const balun_index *const *at);
 balun_value balun_evaluate_sum(balun_lowering *l, const balun_node *x,
                                const balun_index *const *at);
+// From a position in an UPDATE's window to the one in its carry.
+void balun_move_into_carry(balun_lowering *l, const balun_node *update,
+                           const balun_index *const *at, const balun_index **moved);
 // Adds one step of terms to the lane's four totals. `corner` is its first element's first term.
 void balun_multiply_tiles(balun_lowering *l, const balun_tiled_product *p,
                           const balun_index *const *corner, balun_value *totals);

@@ -118,7 +118,7 @@ void balun_place_intermediates(balun_plan *plan) {
       if (!array->unit || array->is_output || ((*region)->is_local && !(*region)->is_exported))
         continue;
       if (!array->in_device_memory) {
-        int64_t size_bytes = device_bytes(plan, array) * (array->kind == BALUN_ARRAY_CARRY ? 2 : 1);
+        int64_t size_bytes = device_bytes(plan, array) * balun_array_copies(array);
         array->in_device_memory = true;
         array->memory.kind = BALUN_MEMORY_SCRATCH;
         block_of[array->id] = blocks.count;

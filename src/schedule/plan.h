@@ -44,9 +44,10 @@ struct balun_array {
   balun_array_kind kind;
   const balun_node *node;
   balun_digits digits;
-  int loop;                          // of a carry or a stack
-  balun_stage *unit;                 // the stage or loop that makes it
-  bool is_output;                    // then `memory` is the port
+  int loop;          // of a carry or a stack
+  balun_stage *unit; // the stage or loop that makes it
+  bool is_in_place;  // a carry with one copy, of which each step overwrites a window
+  bool is_output;    // then `memory` is the port
   const balun_index *const *lengths; // a port's run-time lengths
 
   balun_array *destination; // the carry or stack of a spread loop that it stands for, if any
@@ -77,10 +78,11 @@ struct balun_stage {
   balun_digits digits;
   uint32_t unrolled; // the digits that one lane must hold in full
   BALUN_LIST(balun_read) reads;
-  double work;             // instructions for all elements, loads and stores aside
-  int64_t longest_sum;     // of those that are loops
-  bool has_matrix_product; // that the target has units for
-  const char *reason;      // why it is stored
+  double work;              // instructions for all elements, loads and stores aside
+  int64_t longest_sum;      // of those that are loops
+  bool has_matrix_product;  // that the target has units for
+  const balun_node *update; // if set, the stage is the window of this UPDATE
+  const char *reason;       // why it is stored
   bool may_inline; // it is stored only to save repeating it, and any lane could compute any element
   BALUN_LIST(const balun_node *) nodes;
 
@@ -187,6 +189,7 @@ int balun_loop_parent(const balun_plan *plan, int loop);
 
 // The distance from an array's real parts to its imaginary ones, or 0 if they alternate.
 int64_t balun_plane_elements(const balun_plan *plan, const balun_array *array);
+int balun_array_copies(const balun_array *array);
 // How many real numbers lie between the two copies of a carry.
 int64_t balun_copy_elements(const balun_plan *plan, const balun_array *array);
 // Gives a constant its place in the program, if it has none yet.

@@ -265,6 +265,8 @@ static void compute_in_place(finder *f, const balun_node *x, const balun_uses *u
       pass_through_view(f, x, *use);
     else if (x->op == BALUN_OP_CHOOSE)
       pass_through_choice(f, x, *use);
+    else if (x->op == BALUN_OP_UPDATE)
+      add_use(f, x->in[0], *use);
     else if (x->op == BALUN_OP_REDUCE)
       pass_through_sum(f, x, *use);
     else
@@ -295,6 +297,16 @@ static balun_array *carry_array(finder *f, const balun_node *loop, int number) {
   return array;
 }
 
+static balun_stage *new_window_stage(finder *f, const balun_node *update, int loop,
+                                     balun_array *carry) {
+  balun_stage *stage =
+      new_stage(f, update->in[BALUN_UPDATE_WINDOW], loop, carry, "it replaces part of a carry");
+  stage->update = update;
+  for (int i = BALUN_UPDATE_START; i < update->n_in; i++)
+    add_use(f, update->in[i], &(balun_use){stage, .most = INFINITY});
+  return stage;
+}
+
 static void enter_loop(finder *f, const balun_node *x) {
   balun_loop_parts parts = balun_loop_parts_of(x);
   balun_stage *unit = f->plan->loops[parts.loop];
@@ -306,14 +318,20 @@ static void enter_loop(finder *f, const balun_node *x) {
       balun_throw(f->plan->arena, BALUN_UNSUPPORTED, "loops nest more than %d deep",
                   MAX_LOOP_DEPTH);
 
+  balun_stages in_place = {0};
   for (int i = 0; i < parts.n_carries; i++) {
     if (!balun_node_elements(parts.initial[i]))
       continue;
     balun_array *array = carry_array(f, x, i);
     BALUN_PUSH(f->plan->arena, unit->before,
                new_stage(f, parts.initial[i], x->loop, array, "a loop starts from it"));
-    BALUN_PUSH(f->plan->arena, unit->body,
-               new_stage(f, parts.next[i], parts.loop, array, "it is carried to the next step"));
+    const balun_node *next = parts.next[i];
+    array->is_in_place = next->op == BALUN_OP_UPDATE && next->in[BALUN_UPDATE_CARRY] == array->node;
+    if (array->is_in_place)
+      BALUN_PUSH(f->plan->arena, in_place, new_window_stage(f, next, parts.loop, array));
+    else
+      BALUN_PUSH(f->plan->arena, unit->body,
+                 new_stage(f, next, parts.loop, array, "it is carried to the next step"));
   }
   BALUN_EACH (result, unit->results)
     if ((*result)->kind == BALUN_ARRAY_STACK) {
@@ -321,6 +339,8 @@ static void enter_loop(finder *f, const balun_node *x) {
       BALUN_PUSH(f->plan->arena, unit->body,
                  new_stage(f, row, parts.loop, *result, "it is kept from every step"));
     }
+  BALUN_EACH (writer, in_place)
+    BALUN_PUSH(f->plan->arena, unit->body, *writer);
   if (parts.condition)
     unit->condition = new_stage(f, parts.condition, parts.loop, NULL, "it ends a loop")->array;
 }

@@ -69,9 +69,9 @@ static bool passes_through(const balun_plan *plan, const balun_node *x) {
   balun_element zero;
   if (x->op == BALUN_OP_COMPLEX)
     return balun_node_is_fill(x->in[0], &zero);
-  return x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_CONJ ||
-         x->op == BALUN_OP_NEG || x->op == BALUN_OP_REAL || x->op == BALUN_OP_IMAG ||
-         (x->op == BALUN_OP_VIEW && x->n_in == 1);
+  return x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_UPDATE ||
+         x->op == BALUN_OP_CONJ || x->op == BALUN_OP_NEG || x->op == BALUN_OP_REAL ||
+         x->op == BALUN_OP_IMAG || (x->op == BALUN_OP_VIEW && x->n_in == 1);
 }
 
 static bool is_too_intricate(const balun_plan *plan, const balun_node *x, const balun_uses *uses) {
@@ -200,7 +200,7 @@ static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const ba
 balun_verdict balun_store_or_inline(const balun_plan *plan, const balun_node *x,
                                     const balun_uses *uses, double cone) {
   if (x->op == BALUN_OP_STORED)
-    return because("its users need it in this order");
+    return because("its users need it in memory");
   if (x->op == BALUN_OP_RESULT)
     return because("it is the result of a loop");
   if (x->n_in && is_too_intricate(plan, x, uses) && balun_node_elements(x) <= INT32_MAX / 8)

@@ -105,7 +105,14 @@ static value overwrite(balun_graph *g, value x, value update, balun_tensor *cons
     r.map[k] = start_index(g, &r, offsets, size - 1);
   }
   value placed = finish(g, &r, update);
-  return balun_where(g, inside, hit ? pick(g, hit, placed, x) : placed, x);
+  value result = balun_where(g, inside, hit ? pick(g, hit, placed, x) : placed, x);
+  if (x->op != BALUN_OP_CARRY || balun_node_elements(x) < 4 * balun_node_elements(update) + 16)
+    return result;
+
+  value starts[BALUN_MAX_RANK];
+  for (int k = 0; k < r.shape.rank; k++)
+    starts[k] = start[k]->node;
+  return balun_node_update(g, result, x, update, starts);
 }
 
 balun_tensor *balun_dynamic_update_slice(balun_graph *g, balun_tensor *x, balun_tensor *update,

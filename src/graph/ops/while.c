@@ -229,9 +229,13 @@ static void find_counters(loop *l) {
 
 // ---- Stacks
 
+static const balun_node *overwriting(const slot *s) {
+  return s->next->op == BALUN_OP_UPDATE ? s->next->in[0] : s->next;
+}
+
 // Sets `row` if each step overwrites another row of the carry, and together they cover it.
 static void find_row(const loop *l, slot *s) {
-  const balun_node *next = s->next;
+  const balun_node *next = overwriting(s);
   if (next->op != BALUN_OP_CHOOSE || next->n_in != 2 || next->in[0] != s->inside ||
       next->shape.rank == 0 || next->shape.dims[0] != l->steps)
     return;
@@ -256,7 +260,7 @@ static void find_stacks(loop *l) {
     if (s->role != CARRIED)
       continue;
     find_row(l, s);
-    BALUN_PUSH(&l->g->arena, roots, s->row ? s->next->in[1] : s->next);
+    BALUN_PUSH(&l->g->arena, roots, s->row ? overwriting(s)->in[1] : s->next);
   }
 
   const bool *read = balun_reachable(l->g, l->first_node, roots.count, roots.items);

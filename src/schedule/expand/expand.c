@@ -32,7 +32,21 @@ value balun_lengthen(balun_graph *g, value x, int64_t length, balun_element fill
   return balun_where(g, inside, longer, balun_node_fill(g, x->dtype, &longer->shape, fill));
 }
 
+// A carry is overwritten in place only after all that the step needs of it has been read.
+static value store_window_first(balun_plan *plan, value x) {
+  balun_graph *g = plan->g;
+  value window = x->in[BALUN_UPDATE_WINDOW], start[BALUN_MAX_RANK];
+  for (int k = 0; k < x->shape.rank; k++) {
+    start[k] = x->in[BALUN_UPDATE_START + k];
+    if (start[k]->op != BALUN_OP_INDEX && start[k]->op != BALUN_OP_CONSTANT)
+      start[k] = balun_node_stored(g, start[k]);
+  }
+  return balun_node_update(g, x->in[0], x->in[BALUN_UPDATE_CARRY], balun_node_stored(g, window),
+                           start);
+}
+
 static value (*const expansions[BALUN_OP_COUNT])(balun_plan *plan, value x) = {
+    [BALUN_OP_UPDATE] = store_window_first,
     [BALUN_OP_FFT] = balun_expand_fft,
     [BALUN_OP_REDUCE] = balun_expand_sum,
     [BALUN_OP_CUMULATIVE] = balun_expand_cumulative,

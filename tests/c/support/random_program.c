@@ -330,7 +330,7 @@ static balun_tensor *next_operation(maker *m, balun_tensor *x);
 typedef struct {
   maker *m;
   uint64_t state;
-  balun_tensor *rows, *limit;
+  balun_tensor *rows, *limit, *order;
 } loop_plan;
 
 static balun_tensor *below_limit(balun_graph *g, balun_tensor *const *carries, void *user) {
@@ -354,6 +354,15 @@ static void scan_step(balun_graph *g, balun_tensor *const *carries, balun_tensor
                             balun_tensor_dtype(state));
   }
   next[0] = balun_binary(g, BALUN_ADD, carries[0], balun_scalar(g, BALUN_I32, 1));
+
+  // Some loops use their rows as a delay line, or write them in an order that comes from a table.
+  if (plan->order) {
+    start[0] = balun_reshape(g, balun_dynamic_slice(g, plan->order, start, (int64_t[]){1}),
+                             (balun_shape){0});
+    state = balun_binary(
+        g, BALUN_ADD, state,
+        scaled(&inner, balun_dynamic_slice(g, carries[2], start, shape_of(state)->dims), 0.25));
+  }
   next[1] = state;
   next[2] = balun_dynamic_update_slice(g, carries[2], state, start);
 }
@@ -364,7 +373,10 @@ static balun_tensor *loop(maker *m, balun_tensor *x) {
   balun_shape row = *shape_of(x);
   row.dims[0] = 1;
   loop_plan plan = {m, (uint64_t)below(m, INT32_MAX), x,
-                    balun_scalar(m->g, BALUN_I32, (double)shape_of(x)->dims[0])};
+                    balun_scalar(m->g, BALUN_I32, (double)shape_of(x)->dims[0]), NULL};
+  if (below(m, 3) == 0)
+    plan.order = source(m, BALUN_I32, (balun_shape){1, {8 + shape_of(x)->dims[0]}}, -1,
+                        shape_of(x)->dims[0] + 1);
   if (!m->loop_depth && below(m, 4) == 0)
     plan.limit = source(m, BALUN_I32, (balun_shape){0}, 0, 6);
 
