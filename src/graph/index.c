@@ -237,6 +237,11 @@ static parts find_carry_free_split(const balun_index *x, int64_t divisor) {
   return best;
 }
 
+// Kernels divide in 32 bits, so no rule may make a dividend of x's size times `factor` past that.
+static bool can_divide(const balun_index *x, int64_t factor) {
+  return x->high - x->low + 1 <= INT32_MAX / balun_gcd(factor, 0);
+}
+
 // `x` has no term that the divisor divides.
 static const balun_index *divide_rest(const balun_index *x, int64_t divisor) {
   if (x->high < divisor)
@@ -251,7 +256,7 @@ static const balun_index *divide_rest(const balun_index *x, int64_t divisor) {
     if (x->terms[i].scale != 1)
       continue;
     const balun_index *others = balun_index_sub(x, balun_index_of_atom(x->pool, atom));
-    if (atom->kind == BALUN_ATOM_DIV)
+    if (atom->kind == BALUN_ATOM_DIV && can_divide(x, atom->divisor))
       return balun_index_div(balun_index_add_scaled(atom->a, others, atom->divisor),
                              atom->divisor * divisor);
     if (atom->kind == BALUN_ATOM_MOD && atom->divisor % divisor == 0 && balun_index_is(others, 0))
@@ -279,7 +284,8 @@ const balun_index *balun_index_mod(const balun_index *a, int64_t divisor) {
 
   if (x->n_terms == 1) {
     balun_term term = x->terms[0];
-    if (term.atom->kind == BALUN_ATOM_MOD && term.scale * term.atom->divisor % divisor == 0) {
+    if (term.atom->kind == BALUN_ATOM_MOD && term.scale * term.atom->divisor % divisor == 0 &&
+        can_divide(term.atom->a, term.scale)) {
       const balun_index *inner = balun_index_scale(term.atom->a, term.scale);
       return balun_index_mod(balun_index_shift(inner, x->constant), divisor);
     }

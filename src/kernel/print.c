@@ -107,6 +107,10 @@ static const char *lanes(printer *p, const balun_index *index) {
 static const char *atom_words(printer *p, const balun_atom *atom, bool varies) {
   const char *(*part)(printer *, const balun_index *) = varies ? lanes : scalar_or_lanes;
   const char *kind = varies ? "lanes" : "index";
+  if (atom->a && atom->kind != BALUN_ATOM_PRODUCT &&
+      (atom->a->low < INT32_MIN || atom->a->high > (atom->divisor ? UINT32_MAX : INT32_MAX)))
+    balun_throw(p->k->arena, BALUN_UNSUPPORTED,
+                "a position in the program is past the limit of 32 bits");
   switch (atom->kind) {
   case BALUN_ATOM_VARIABLE:
     if (atom->id >= BALUN_FIRST_BOUND_VALUE) {

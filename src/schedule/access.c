@@ -100,10 +100,9 @@ static balun_buffer *new_device_buffer(balun_lowering *l, balun_array *array,
             });
 }
 
-// Whether what is computed of the array may lie outside it: a halo, or digits that overhang.
-static bool may_leave_axis(const balun_lowering *l, const balun_array *array, int axis) {
-  const balun_region *region = balun_region_of(l->footprint, array);
-  if (array->kind == BALUN_ARRAY_STACK || (region && region->is_exported))
+// Whether what is computed of the array may lie outside it.
+static bool may_leave_axis(const balun_array *array, int axis) {
+  if (array->kind == BALUN_ARRAY_STACK)
     return true;
   for (int d = 0; d < array->digits.count; d++)
     if (array->digits.digits[d].axis == axis)
@@ -128,7 +127,7 @@ static place place_in_device(balun_lowering *l, balun_array *array, const balun_
       p.index = balun_index_add(p.index, balun_index_mul(at[k], stride));
     if (length)
       p.inside = balun_index_mul(p.inside, balun_index_less(at[k], length));
-    else if (writing && may_leave_axis(l, array, k))
+    if (writing && may_leave_axis(array, k))
       p.inside = balun_index_mul(p.inside, balun_index_within(at[k], shape->dims[k]));
     stride = length ? balun_index_mul(stride, length) : balun_index_scale(stride, shape->dims[k]);
   }
@@ -160,19 +159,26 @@ static balun_buffer *new_local_buffer(balun_lowering *l, const balun_array *arra
                              });
 }
 
+// A halo may overhang any digit, which a position would fold into its neighbour. So an array that
+// has its writer's digits is written by those.
 void balun_digits_in_box(balun_lowering *l, const balun_region *region,
-                         const balun_index *const *at, const balun_index **digits) {
-  balun_split_position(&region->array->digits, at, digits);
+                         const balun_index *const *at, const balun_index *const *written,
+                         const balun_index **digits) {
+  bool by_digits = written && (region->array->kind == BALUN_ARRAY_STAGE || l->task->is_copy);
+  if (!by_digits)
+    balun_split_position(&region->array->digits, at, digits);
   for (int d = 0; d < region->array->digits.count; d++)
-    digits[d] = balun_index_sub(digits[d], balun_box_start(l, region->box[d]));
+    digits[d] =
+        balun_index_sub(by_digits ? written[d] : digits[d], balun_box_start(l, region->box[d]));
 }
 
 static place place_in_local(balun_lowering *l, int number, const balun_index *const *at,
-                            bool writing) {
+                            const balun_index *const *written) {
   const balun_region *region = l->footprint->regions.items[number];
   const balun_array *array = region->array;
   const balun_index *digits[BALUN_MAX_RANK];
-  balun_digits_in_box(l, region, at, digits);
+  bool writing = written;
+  balun_digits_in_box(l, region, at, written, digits);
 
   const balun_layout *layout = balun_layout_for(l, number, digits, writing);
   place p = {.index = balun_index_scale(l->k->group, layout->is_spilled ? layout->size : 0),
@@ -236,7 +242,7 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
   if (number >= 0 && l->registers && l->registers[number].now)
     return balun_read_registers(l, number, at);
   if (number >= 0 && l->layouts[number]->in_use)
-    return load(l, array->node->dtype, place_in_local(l, number, at, false));
+    return load(l, array->node->dtype, place_in_local(l, number, at, NULL));
 
   // An array that the footprint does not know is only ever read outside its bounds.
   if (number < 0 && array->unit)
@@ -244,28 +250,38 @@ balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_
   return balun_read_device(l, array, at);
 }
 
-void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
-                       balun_value value, const balun_index *guard) {
-  int number = balun_region_number(l->footprint, array);
-  const balun_index *moved[BALUN_MAX_RANK];
-  if (l->task->visit.stage->update) {
-    balun_move_into_carry(l, l->task->visit.stage->update, at, moved);
-    at = moved;
-  }
+// Where the task's element goes: for a loop's arrays, into a window or into the step's row.
+static void position_in_array(balun_lowering *l, const balun_array *array, const balun_index **at) {
+  if (l->task->visit.stage->update)
+    balun_move_into_carry(l, l->task->visit.stage->update, at, at);
+  if (array->kind != BALUN_ARRAY_STACK || l->task->is_copy)
+    return;
+  for (int k = array->node->shape.rank - 1; k > 0; k--)
+    at[k] = at[k - 1];
+  at[0] = l->steps[array->loop];
+}
+
+void balun_emit_element(balun_lowering *l, const balun_index *const *digits,
+                        const balun_index *guard) {
+  const balun_stage *stage = l->task->visit.stage;
+  const balun_index *at[BALUN_MAX_RANK];
+  balun_join_position(l->k->pool, &stage->digits, stage->node->shape.rank, digits, at);
+  balun_value value = l->task->is_copy ? balun_read_device(l, stage->array, at)
+                                       : balun_evaluate(l, stage->node, at);
+
+  int number = balun_region_number(l->footprint, stage->array);
+  balun_array *array = stage->array->destination ? stage->array->destination : stage->array;
+  position_in_array(l, array, at);
   if (l->registers && l->registers[number].now) {
-    balun_write_registers(l, number, at, value);
+    balun_write_registers(l, number, at, digits, value);
     return;
   }
-  array = array->destination ? array->destination : array;
-  const balun_index *in_stack[1 + BALUN_MAX_RANK] = {l->steps[array->loop]};
-  if (array->kind == BALUN_ARRAY_STACK && !l->task->is_copy) {
-    for (int k = 1; k < array->node->shape.rank; k++)
-      in_stack[k] = at[k - 1];
-    at = in_stack;
+  if (l->layouts[number]->in_use) {
+    store(l, array->node->dtype, place_in_local(l, number, at, digits), value, guard);
+    if (!l->footprint->regions.items[number]->is_exported)
+      return;
+    for (int d = 0; d < stage->digits.count; d++)
+      guard = balun_index_mul(guard, balun_index_within(digits[d], stage->digits.digits[d].extent));
   }
-  bool is_local = l->layouts[number]->in_use;
-  if (is_local)
-    store(l, array->node->dtype, place_in_local(l, number, at, true), value, guard);
-  if (!is_local || l->footprint->regions.items[number]->is_exported)
-    store(l, array->node->dtype, place_in_device(l, array, at, true), value, guard);
+  store(l, array->node->dtype, place_in_device(l, array, at, true), value, guard);
 }

@@ -12,9 +12,9 @@ typedef struct {
 
 static const balun_index *load_from_table(balun_lowering *l, const balun_index_table *table,
                                           const balun_index *position) {
+  position = balun_index_clamp(position, 0, table->count - 1);
   if (balun_index_is_constant(position))
-    return balun_index_constant(
-        l->k->pool, table->values[balun_min(balun_max(position->constant, 0), table->count - 1)]);
+    return balun_index_constant(l->k->pool, table->values[position->constant]);
   balun_node model = {BALUN_OP_CONSTANT, BALUN_I32, {1, {table->count}}, .data = table->values};
   void **node = balun_table_slot(l->plan->arena, &l->plan->array_of, &table, sizeof(void *));
   if (!*node)

@@ -280,26 +280,33 @@ const balun_array *balun_tiled_array(const balun_stage *unit, uint32_t *whole_di
   return largest;
 }
 
-// A unit's other results are cut along digits of the same length. A wrong guess only costs time.
+// The digit of another result that seems to be the tiled one, or -1. A wrong guess only costs time.
+static int matching_digit(const balun_footprint *f, const balun_array *array, int t,
+                          uint32_t taken) {
+  const balun_digits *own = &array->digits, *tiled = &f->tiled->digits;
+  int match = -1;
+  for (int d = own->count - 1; d >= 0; d--)
+    if (!(taken >> d & 1) && own->digits[d].extent == tiled->digits[t].extent &&
+        (match != t || own->count != tiled->count))
+      match = d;
+  return match;
+}
+
 static void demand_result(balun_footprint *f, balun_array *array) {
-  const balun_digits *tiled = &f->tiled->digits;
   balun_span box[BALUN_MAX_RANK];
   for (int d = 0; d < array->digits.count; d++)
     box[d] = whole(f, array->digits.digits[d].extent);
 
-  int first = array->kind == BALUN_ARRAY_STACK && array->node->shape.dims[0] > 1;
-  for (int t = 0; t < tiled->count; t++) {
-    int64_t extent = tiled->digits[t].extent, size = f->tile.extents[t];
-    bool in_step = t >= first && t < array->digits.count && box[t].extent == extent &&
-                   array->digits.count == tiled->count;
-    int d = array == f->tiled || in_step ? t : first;
-    while (d < array->digits.count && box[d].extent != extent)
-      d++;
-    if (d == array->digits.count || size == extent)
+  uint32_t taken = array->kind == BALUN_ARRAY_STACK && array->node->shape.dims[0] > 1;
+  for (int t = 0; t < f->tiled->digits.count; t++) {
+    int64_t extent = f->tiled->digits.digits[t].extent, size = f->tile.extents[t];
+    int d = matching_digit(f, array, t, taken);
+    if (d < 0 || size == extent)
       continue;
     int64_t granule = balun_tile_granule(extent, size);
     const balun_index *origin = balun_index_variable(pool_of(f), t, (extent - size) / granule + 1);
     box[d] = (balun_span){balun_index_scale(origin, granule), size};
+    taken |= 1U << d;
   }
   demand(f, array, box)->is_result = true;
 }

@@ -13,9 +13,11 @@ static int64_t elements_of(const balun_region *region) {
 }
 
 static const balun_index *place_in_table(balun_lowering *l, const balun_region *region,
-                                         const balun_index *const *at, const balun_index **inside) {
+                                         const balun_index *const *at,
+                                         const balun_index *const *written,
+                                         const balun_index **inside) {
   const balun_index *digits[BALUN_MAX_RANK], *place = balun_index_constant(l->k->pool, 0);
-  balun_digits_in_box(l, region, at, digits);
+  balun_digits_in_box(l, region, at, written, digits);
   for (int d = 0; d < region->array->digits.count; d++) {
     if (region->box[d].extent > 1)
       place = balun_index_add_scaled(digits[d], place, region->box[d].extent);
@@ -27,15 +29,15 @@ static const balun_index *place_in_table(balun_lowering *l, const balun_region *
 balun_value balun_read_registers(balun_lowering *l, int number, const balun_index *const *at) {
   const balun_region *region = l->footprint->regions.items[number];
   const balun_index *inside = balun_index_constant(l->k->pool, 1);
-  return balun_pick_among(l->k, place_in_table(l, region, at, &inside), elements_of(region),
+  return balun_pick_among(l->k, place_in_table(l, region, at, NULL, &inside), elements_of(region),
                           l->registers[number].now);
 }
 
 void balun_write_registers(balun_lowering *l, int number, const balun_index *const *at,
-                           balun_value value) {
+                           const balun_index *const *written, balun_value value) {
   const balun_region *region = l->footprint->regions.items[number];
   const balun_index *inside = balun_index_constant(l->k->pool, 1);
-  const balun_index *place = place_in_table(l, region, at, &inside);
+  const balun_index *place = place_in_table(l, region, at, written, &inside);
   bool is_next = region->array->kind == BALUN_ARRAY_CARRY && l->steps[region->array->loop];
   balun_value *table = is_next ? l->registers[number].next : l->registers[number].now;
 
@@ -53,13 +55,11 @@ static void emit_stage(balun_lowering *l, const balun_visit *visit) {
   l->task = &task;
   l->values = l->sums = (balun_table){0};
   for (int64_t i = 0; i < balun_box_elements(visit->box, stage->digits.count); i++) {
-    const balun_index *digits[BALUN_MAX_RANK], *at[BALUN_MAX_RANK];
+    const balun_index *digits[BALUN_MAX_RANK];
     int64_t rest = i;
     for (int d = stage->digits.count - 1; d >= 0; rest /= visit->box[d--].extent)
       digits[d] = balun_index_shift(balun_box_start(l, visit->box[d]), rest % visit->box[d].extent);
-    balun_join_position(l->k->pool, &stage->digits, stage->node->shape.rank, digits, at);
-    balun_write_array(l, stage->array, at, balun_evaluate(l, stage->node, at),
-                      balun_index_constant(l->k->pool, 1));
+    balun_emit_element(l, digits, balun_index_constant(l->k->pool, 1));
   }
   l->task = NULL;
 }

@@ -75,8 +75,9 @@ balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **lay
 // Positions go by the array's axes.
 balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_index *const *at);
 balun_value balun_read_device(balun_lowering *l, balun_array *array, const balun_index *const *at);
-void balun_write_array(balun_lowering *l, balun_array *array, const balun_index *const *at,
-                       balun_value value, const balun_index *guard);
+// Computes the task's element with these digits, and stores it where `guard` holds.
+void balun_emit_element(balun_lowering *l, const balun_index *const *digits,
+                        const balun_index *guard);
 // Asks for the cache line that is `further` elements on in memory.
 void balun_fetch_device(balun_lowering *l, balun_array *array, const balun_index *const *at,
                         const balun_index *further);
@@ -85,11 +86,13 @@ int balun_region_number(const balun_footprint *f, const balun_array *array);
 // A start of a box, in the kernel's variables.
 const balun_index *balun_box_start(balun_lowering *l, balun_span span);
 
+// `written` holds the task's digits of the element, or is NULL for a read.
 void balun_digits_in_box(balun_lowering *l, const balun_region *region,
-                         const balun_index *const *at, const balun_index **digits);
+                         const balun_index *const *at, const balun_index *const *written,
+                         const balun_index **digits);
 balun_value balun_read_registers(balun_lowering *l, int region, const balun_index *const *at);
 void balun_write_registers(balun_lowering *l, int region, const balun_index *const *at,
-                           balun_value value);
+                           const balun_index *const *written, balun_value value);
 
 // The region's layout, settled as far as this access settles it. `at` goes by digits of its box.
 const balun_layout *balun_layout_for(balun_lowering *l, int region, const balun_index *const *at,

@@ -113,21 +113,10 @@ static void open_for_vectors(nest *n) {
   }
 }
 
-static void emit_element(nest *n, const balun_index *const *digits) {
-  balun_lowering *l = n->l;
-  const balun_stage *stage = n->task->visit.stage;
-  const balun_index *at[BALUN_MAX_RANK];
-  balun_join_position(l->k->pool, &stage->digits, stage->node->shape.rank, digits, at);
-
-  balun_value value = n->task->is_copy ? balun_read_device(l, stage->array, at)
-                                       : balun_evaluate(l, stage->node, at);
-  balun_write_array(l, stage->array, at, value, n->guard);
-}
-
 static void emit_copies(nest *n, int d, const balun_index *const *firsts,
                         const balun_index **digits) {
   if (d == n->count) {
-    emit_element(n, digits);
+    balun_emit_element(n->l, digits, n->guard);
     return;
   }
   const balun_mapping *m = &n->task->mapping;
