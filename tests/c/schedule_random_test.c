@@ -11,11 +11,15 @@
 // Ten operations in single precision, each of which may magnify the error of the one before.
 static const double tolerance = 1e-3;
 
+// Every third seed has a run-time length, and is passed over if an operation cannot take one.
 static int count_failures(balun_device *device, long first, long end) {
   int failures = 0;
   for (long seed = first; seed < end; seed++) {
-    balun_random_program program = balun_random_program_create((uint64_t)seed);
-    if (balun_test_compare(program.g, device, program.inputs.items, tolerance, NULL, ERR)) {
+    bool is_bounded = seed % 3 == 2;
+    balun_random_program program = balun_random_program_create((uint64_t)seed, is_bounded);
+    bool is_refused = is_bounded && balun_graph_check(program.g, NULL);
+    if (!is_refused && balun_test_compare(program.g, device, &program.length, program.inputs.items,
+                                          tolerance, ERR)) {
       printf("seed %ld on %s: %s\n%s\n", seed, balun_device_describe(device)->name,
              balun_test_error.message, program.story.data);
       failures++;
@@ -26,7 +30,7 @@ static int count_failures(balun_device *device, long first, long end) {
 }
 
 static void random_programs_agree_with_the_interpreter(void **device) {
-  assert_int_equal(count_failures(*device, 0, 120), 0);
+  assert_int_equal(count_failures(*device, 0, 150), 0);
 }
 
 static void so_they_do_with_narrower_vectors(void **state) {

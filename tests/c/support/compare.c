@@ -11,6 +11,7 @@ enum { GUARD_BYTES = 256, GUARD_VALUE = 0xfe };
 typedef struct {
   balun_arena arena;
   balun_device *device;
+  const int64_t *sizes;
   balun_engine *engine;
   balun_context *context;
   BALUN_LIST(void *) memory;
@@ -67,6 +68,13 @@ static balun_status run_and_check(rig *r, const balun_graph *g, const void *cons
   BALUN_TRY(balun_compile(g, r->device, &r->engine, err));
   BALUN_TRY(balun_context_create(r->engine, &r->context, err));
   const balun_engine_info *info = balun_engine_describe(r->engine);
+  for (int i = 0; r->sizes && i < info->n_sizes; i++)
+    BALUN_TRY(balun_context_set_size(r->context, i, r->sizes[i], err));
+  balun_port *outputs =
+      balun_duplicate(&r->arena, info->outputs, info->n_outputs * sizeof *outputs);
+  for (int i = 0; i < info->n_outputs; i++)
+    outputs[i].shape = balun_context_output_shape(r->context, i);
+
   char *memory;
   for (int i = 0; i < info->n_inputs; i++) {
     BALUN_TRY(upload(r, inputs[i], bytes_of(&info->inputs[i]), &memory, err));
@@ -76,8 +84,7 @@ static balun_status run_and_check(rig *r, const balun_graph *g, const void *cons
   void **wanted = BALUN_NEW(&r->arena, void *, info->n_outputs);
   unsigned char **got = BALUN_NEW(&r->arena, unsigned char *, info->n_outputs);
   for (int i = 0; i < info->n_outputs; i++) {
-    size_t size_bytes = bytes_of(&info->outputs[i]),
-           guarded_bytes = size_bytes + 2 * (size_t)GUARD_BYTES;
+    size_t size_bytes = bytes_of(&outputs[i]), guarded_bytes = size_bytes + 2 * (size_t)GUARD_BYTES;
     wanted[i] = balun_allocate(&r->arena, size_bytes, 1);
     got[i] = memset(balun_allocate(&r->arena, guarded_bytes, 1), GUARD_VALUE, guarded_bytes);
     BALUN_TRY(upload(r, got[i], guarded_bytes, &memory, err));
@@ -85,23 +92,21 @@ static balun_status run_and_check(rig *r, const balun_graph *g, const void *cons
   }
   BALUN_TRY(balun_context_run(r->context, err));
   BALUN_TRY(balun_context_wait(r->context, err));
-  BALUN_TRY(balun_interpret(g, NULL, inputs, wanted, err));
+  BALUN_TRY(balun_interpret(g, r->sizes, inputs, wanted, err));
 
   for (int i = 0; i < info->n_outputs; i++) {
     BALUN_TRY(balun_memory_read(r->device, r->memory.items[info->n_inputs + i], got[i],
-                                bytes_of(&info->outputs[i]) + 2 * (size_t)GUARD_BYTES, err));
-    BALUN_TRY(check_output(&info->outputs[i], got[i], wanted[i], tolerance, err));
+                                bytes_of(&outputs[i]) + 2 * (size_t)GUARD_BYTES, err));
+    BALUN_TRY(check_output(&outputs[i], got[i], wanted[i], tolerance, err));
   }
   return BALUN_OK;
 }
 
-balun_status balun_test_compare(const balun_graph *g, balun_device *device,
-                                const void *const *inputs, double tolerance, int *n_kernels,
-                                balun_error *err) {
-  rig r = {.device = device};
+balun_status balun_test_compare(const balun_graph *g, balun_device *device, const int64_t *sizes,
+                                const void *const *inputs, double tolerance, balun_error *err) {
+  rig r = {.device = device, .sizes = sizes};
   balun_status status = run_and_check(&r, g, inputs, tolerance, err);
-  if (n_kernels && r.engine)
-    *n_kernels = balun_engine_describe(r.engine)->n_kernels;
+
   balun_context_destroy(r.context);
   balun_engine_destroy(r.engine);
   BALUN_EACH (memory, r.memory)

@@ -6,9 +6,8 @@
 
 // Compiles and runs the graph with guard bytes around its outputs, and fails with a message unless
 // they stay intact and each element is within `tolerance` times its own size plus the typical one.
-// `n_kernels` may be NULL.
-balun_status balun_test_compare(const balun_graph *g, balun_device *device,
-                                const void *const *inputs, double tolerance, int *n_kernels,
-                                balun_error *err);
+// `sizes` may be NULL, for the bounds.
+balun_status balun_test_compare(const balun_graph *g, balun_device *device, const int64_t *sizes,
+                                const void *const *inputs, double tolerance, balun_error *err);
 
 #endif

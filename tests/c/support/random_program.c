@@ -410,28 +410,37 @@ static balun_tensor *next_operation(maker *m, balun_tensor *x) {
   return y;
 }
 
-static void build(maker *m) {
+static balun_tensor *bounded_input(maker *m, balun_dtype dtype, balun_shape shape) {
+  int sizes[BALUN_MAX_RANK], axis = (int)below(m, shape.rank);
+  for (int k = 0; k < shape.rank; k++)
+    sizes[k] = k == axis ? balun_size(m->g, "n", shape.dims[k]) : -1;
+  m->program->length = below(m, shape.dims[axis] + 1);
+  return balun_bounded_input(m->g, "x", dtype, shape, sizes);
+}
+
+static void build(maker *m, bool is_bounded) {
   BALUN_CATCH(&m->g->arena, );
   balun_dtype dtype = ONE_OF(m, balun_dtype, BALUN_F32, BALUN_F32, BALUN_C64, BALUN_C64, BALUN_C64,
                              BALUN_F64, BALUN_C128);
   balun_shape shape = random_shape(m);
   BALUN_PUSH(&m->g->arena, m->program->inputs,
              random_data(m, dtype, balun_shape_elements(&shape), 0, 0));
-  balun_tensor *x = balun_input(m->g, "x", dtype, shape);
+  balun_tensor *x =
+      is_bounded ? bounded_input(m, dtype, shape) : balun_input(m->g, "x", dtype, shape);
   balun_print(&m->program->story, "input: %s\n", balun_tensor_text(m->g, x));
 
-  for (int64_t count = 1 + below(m, 9); count > 0; count--)
+  for (int64_t count = 1 + below(m, is_bounded ? 5 : 9); count > 0; count--)
     x = next_operation(m, x);
   balun_output(m->g, "last", x);
   if (m->made.count && below(m, 3) == 0)
     balun_output(m->g, "earlier", m->made.items[below(m, m->made.count)]);
 }
 
-balun_random_program balun_random_program_create(uint64_t seed) {
+balun_random_program balun_random_program_create(uint64_t seed, bool is_bounded) {
   balun_random_program program = {0};
   if (balun_graph_create(&program.g, NULL) != BALUN_OK)
     return program;
   program.story.arena = &program.g->arena;
-  build(&(maker){&program, program.g, .state = seed * 0x9e3779b97f4a7c15U + 1});
+  build(&(maker){&program, program.g, .state = seed * 0x9e3779b97f4a7c15U + 1}, is_bounded);
   return program;
 }

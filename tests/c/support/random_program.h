@@ -11,9 +11,11 @@
 typedef struct balun_random_program {
   balun_graph *g; // owns everything here
   BALUN_LIST(const void *) inputs;
+  int64_t length;   // of the run-time size, if the graph has one
   balun_text story; // the operations, for a failure's message
 } balun_random_program;
 
-balun_random_program balun_random_program_create(uint64_t seed);
+// A bounded program's first input has a run-time length, which some operations refuse.
+balun_random_program balun_random_program_create(uint64_t seed, bool is_bounded);
 
 #endif
