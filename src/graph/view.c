@@ -198,7 +198,7 @@ static bool fits(const balun_index *x, balun_dtype dtype) {
   int bits = dtype == BALUN_BOOL ? 1 : (int)balun_min(8 * (int64_t)balun_dtype_size(dtype), 32);
   bool is_signed = balun_dtype_is(dtype, BALUN_SIGNED);
   int64_t end = (int64_t)1 << (is_signed || bits == 32 ? bits - 1 : bits);
-  return x->low >= (is_signed ? -end : 0) && x->high < end && x->weight <= BALUN_HEAVY_INDEX;
+  return x->low > (is_signed ? -end : -1) && x->high < end && x->weight <= BALUN_HEAVY_INDEX;
 }
 
 static const balun_index *constant_as_index(balun_graph *g, const balun_node *x) {
@@ -206,7 +206,7 @@ static const balun_index *constant_as_index(balun_graph *g, const balun_node *x)
   int32_t *values = BALUN_NEW(&g->arena, int32_t, count);
   for (int64_t i = 0; i < count; i++) {
     int64_t value = balun_element_load(x->dtype, x->data, i).integer;
-    if (value < INT32_MIN || value > INT32_MAX)
+    if (value < INT32_MIN / 2 || value > INT32_MAX / 2) // so that differences fit too
       return NULL;
     values[i] = (int32_t)value;
   }
@@ -230,6 +230,11 @@ static const balun_index *negation(const balun_index *condition) {
 const balun_index *balun_index_apply(balun_op op, balun_dtype dtype, const balun_index *const *in) {
   const balun_index *a = in[0], *b = balun_ops[op].operands > 1 ? in[1] : a, *result = NULL;
   bool logical = dtype == BALUN_BOOL;
+
+  // Comparisons and selections go by a difference.
+  bool subtracts = balun_op_is_comparison(op) || op == BALUN_OP_SELECT;
+  if (subtracts && !fits(balun_index_sub(op == BALUN_OP_SELECT ? in[2] : a, b), BALUN_I32))
+    return NULL;
   bool plain_division = a->low >= 0 && balun_index_is_constant(b) && b->constant > 0;
 
   if (op == BALUN_OP_ADD)

@@ -199,6 +199,15 @@ balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if
   return make(k, BALUN_OP_SELECT, if_true->dtype, (balun_instr *[]){condition, if_true, if_false});
 }
 
+balun_instr *balun_settle(balun_kernel *k, balun_instr *a) {
+  bool may_fuse = a->kind == BALUN_FMA || a->kind == BALUN_LITERAL || is_op(a, BALUN_OP_MUL) ||
+                  is_op(a, BALUN_OP_NEG);
+  if (!is_float(a) || !may_fuse)
+    return a;
+  return balun_intern_value(k,
+                            &(balun_instr){BALUN_SETTLED, .dtype = a->dtype, .n_in = 1, .in = {a}});
+}
+
 balun_instr *balun_cast(balun_kernel *k, balun_op op, balun_instr *a, balun_dtype dtype) {
   if (a->dtype == dtype)
     return a;

@@ -44,6 +44,7 @@ typedef enum balun_instr_kind {
   BALUN_LITERAL,        // `literal`
   BALUN_COMPUTE,        // `op` of the operands; loosely if `count` is set
   BALUN_FMA,            // in[0] * in[1] + in[2], rounded once where the device can
+  BALUN_SETTLED,        // in[0], which no later operation may fuse with or fold away
   BALUN_RARELY,         // `op` of in[1] where in[0] holds, which it seldom does; else in[2]
   BALUN_POSITION,       // the value of `index`, as an int32 or a boolean
   BALUN_LOAD,           // buffer[index]; with a `count`, a pack of that many neighbours
@@ -147,6 +148,7 @@ balun_instr *balun_compute(balun_kernel *k, balun_op op, balun_instr *a,
 // A division or a square root that may be off by 2 ULP, as a step of a longer formula.
 balun_instr *balun_compute_loosely(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b);
 balun_instr *balun_fma(balun_kernel *k, balun_instr *a, balun_instr *b, balun_instr *c);
+balun_instr *balun_settle(balun_kernel *k, balun_instr *a);
 balun_instr *balun_sine(balun_kernel *k, balun_op op, balun_instr *x); // or cosine
 balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if_true,
                         balun_instr *if_false);

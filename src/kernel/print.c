@@ -61,6 +61,7 @@ static void start_line(printer *p) {
 
 static bool is_printed_in_place(const balun_instr *x) {
   return x->kind == BALUN_LITERAL || x->kind == BALUN_RESULT || x->kind == BALUN_PART ||
+         x->kind == BALUN_SETTLED ||
          (x->kind == BALUN_COMPUTE && x->op == BALUN_OP_NEG &&
           balun_dtype_is(x->dtype, BALUN_FLOATS));
 }
@@ -86,8 +87,8 @@ static const char *operand(printer *p, const balun_instr *x) {
     return WORDS(p, "v%d", x->id);
   if (x->kind == BALUN_LITERAL)
     return literal(p, x);
-  if (x->kind == BALUN_RESULT)
-    return operand(p, x->in[1]);
+  if (x->kind == BALUN_RESULT || x->kind == BALUN_SETTLED)
+    return operand(p, x->in[x->n_in - 1]);
   if (x->kind == BALUN_PART)
     return WORDS(p, "v%d.part[%d]", x->in[0]->id, x->count);
   return WORDS(p, "(-%s)", operand(p, x->in[0]));

@@ -165,23 +165,20 @@ static void share_out_fetching(balun_assembly *a) {
   }
 }
 
-// Work-groups that lie past the run-time lengths of the result have nothing to do.
+// Work-groups that lie past what a run needs of the result have nothing to do.
 static void leave_if_unneeded(balun_lowering *l) {
   const balun_footprint *f = l->footprint;
   const balun_array *array = f->tiled;
-  if (!array->lengths || f->units.items[0]->results.count > 1)
-    return;
-  const balun_index *starts[BALUN_MAX_RANK], *first[BALUN_MAX_RANK];
-  for (int d = 0; d < array->digits.count; d++)
-    starts[d] = balun_box_start(l, balun_region_of(f, array)->box[d]);
-  balun_join_position(l->k->pool, &array->digits, array->node->shape.rank, starts, first);
-
-  for (int k = 0; k < array->node->shape.rank; k++)
-    if (array->lengths[k]) {
-      const balun_index *needed = balun_index_less(first[k], array->lengths[k]);
+  for (int d = 0; d < array->digits.count && f->units.items[0]->results.count <= 1; d++) {
+    const balun_index *start = balun_box_start(l, balun_region_of(f, array)->box[d]);
+    const balun_index *needed =
+        array->last_needed[d]
+            ? balun_index_nonnegative(balun_index_sub(array->last_needed[d], start))
+            : NULL;
+    if (needed && !balun_index_is(needed, 1))
       balun_emit(l->k, &(balun_instr){BALUN_CONTINUE, .n_in = 1,
                                       .in = {balun_position(l->k, BALUN_BOOL, needed)}});
-    }
+  }
 }
 
 // ---- Emitting the steps

@@ -16,7 +16,7 @@ static const balun_index *load_from_table(balun_lowering *l, const balun_index_t
   if (balun_index_is_constant(position))
     return balun_index_constant(l->k->pool, table->values[position->constant]);
   balun_node model = {BALUN_OP_CONSTANT, BALUN_I32, {1, {table->count}}, .data = table->values};
-  void **node = balun_table_slot(l->plan->arena, &l->plan->array_of, &table, sizeof(void *));
+  void **node = balun_table_slot(l->plan->arena, &l->plan->array_of_table, &table, sizeof(void *));
   if (!*node)
     *node = balun_array_of(l->plan, balun_node_intern(l->plan->g, &model));
 
@@ -81,7 +81,16 @@ static balun_value choose(balun_lowering *l, const balun_node *x, const balun_in
   balun_value *options = BALUN_NEW(l->k->arena, balun_value, count);
   for (int64_t i = 0; i < count; i++)
     options[i] = balun_evaluate(l, x->in[first + i], at);
-  return balun_pick_among(l->k, balun_index_shift(which, -first), count, options);
+  balun_value chosen = balun_pick_among(l->k, balun_index_shift(which, -first), count, options);
+
+  // Another unrolled copy may need a select for this same element, and must get the same bits.
+  bool is_known_to_all = true;
+  for (int k = 0; k < x->shape.rank; k++)
+    is_known_to_all &= !(x->map[0]->variables >> k & 1) || balun_index_is_constant(at[k]);
+  if (!is_known_to_all)
+    chosen = (balun_value){balun_settle(l->k, chosen.re),
+                           chosen.im ? balun_settle(l->k, chosen.im) : NULL};
+  return chosen;
 }
 
 static balun_value position(balun_lowering *l, const balun_node *x, const balun_index *const *at) {

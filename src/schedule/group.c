@@ -213,6 +213,19 @@ static void realize(balun_plan *plan, const sequence *s) {
   }
 }
 
+// What the last kernel wrote last is likeliest to be in the cache still, so the next starts there.
+static void alternate_directions(const balun_plan *plan) {
+  for (int number = 1; number < plan->kernels.count; number++) {
+    const balun_footprint *last = plan->kernels.items[number - 1];
+    balun_footprint *f = plan->kernels.items[number];
+    f->is_reversed = plan->target.lanes_are_threads && !last->is_reversed &&
+                     balun_region_of(f, last->tiled) &&
+                     3 * balun_node_elements(last->tiled->node) *
+                             (int64_t)balun_dtype_size(last->tiled->node->dtype) >
+                         plan->target.far_cache_bytes;
+  }
+}
+
 void balun_group(balun_plan *plan) {
   balun_stages outputs = {0};
   BALUN_EACH (array, plan->arrays)
@@ -223,4 +236,5 @@ void balun_group(balun_plan *plan) {
   if (s.launches > BALUN_MAX_REPEATED_LAUNCHES)
     s = cut((grouper){plan, .levels_left = 0}, &plan->units, &outputs);
   realize(plan, &s);
+  alternate_directions(plan);
 }

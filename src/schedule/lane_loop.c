@@ -33,13 +33,18 @@ balun_value balun_read_registers(balun_lowering *l, int number, const balun_inde
                           l->registers[number].now);
 }
 
+static balun_value *table_to_write(const balun_lowering *l, int number) {
+  const balun_array *array = l->footprint->regions.items[number]->array;
+  bool is_next = array->kind == BALUN_ARRAY_CARRY && l->steps[array->loop];
+  return is_next ? l->registers[number].next : l->registers[number].now;
+}
+
 void balun_write_registers(balun_lowering *l, int number, const balun_index *const *at,
                            const balun_index *const *written, balun_value value) {
   const balun_region *region = l->footprint->regions.items[number];
   const balun_index *inside = balun_index_constant(l->k->pool, 1);
   const balun_index *place = place_in_table(l, region, at, written, &inside);
-  bool is_next = region->array->kind == BALUN_ARRAY_CARRY && l->steps[region->array->loop];
-  balun_value *table = is_next ? l->registers[number].next : l->registers[number].now;
+  balun_value *table = table_to_write(l, number);
 
   for (int64_t i = balun_max(place->low, 0); i <= place->high && i < elements_of(region); i++) {
     const balun_index *here = balun_index_equal(place, balun_index_constant(l->k->pool, i));
@@ -54,6 +59,12 @@ static void emit_stage(balun_lowering *l, const balun_visit *visit) {
                      .mapping = {.repeat = 1, .sharers = 1, .sum_unroll = INT16_MAX, .chains = 2}};
   l->task = &task;
   l->values = l->sums = (balun_table){0};
+
+  // What the table holds may belong to a loop that has ended.
+  for (int64_t i = 0; visit->region->is_local && !stage->update && i < elements_of(visit->region);
+       i++)
+    table_to_write(l, balun_region_number(l->footprint, stage->array))[i] =
+        balun_value_literal(l->k, stage->node->dtype, (balun_element){0});
   for (int64_t i = 0; i < balun_box_elements(visit->box, stage->digits.count); i++) {
     const balun_index *digits[BALUN_MAX_RANK];
     int64_t rest = i;
@@ -169,8 +180,7 @@ balun_lowering balun_emit_lane_loop(balun_assembly *a) {
       continue;
     int64_t count = elements_of(region);
     balun_value *tables = BALUN_NEW(a->arena, balun_value, 2 * count);
-    for (int64_t j = 0; j < 2 * count; j++)
-      tables[j] = balun_value_literal(k, region->array->node->dtype, (balun_element){0});
+
     l.registers[i] =
         (struct balun_registers){tables, tables + (region->array->is_in_place ? 0 : count)};
   }

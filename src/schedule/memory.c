@@ -97,17 +97,6 @@ void *balun_gather_constants(balun_plan *plan) {
   return bytes;
 }
 
-// What the last kernel wrote last is likeliest to be in the cache still, so the next starts there.
-static void alternate_directions(const balun_plan *plan) {
-  for (int number = 1; number < plan->kernels.count; number++) {
-    const balun_footprint *last = plan->kernels.items[number - 1];
-    balun_footprint *f = plan->kernels.items[number];
-    f->is_reversed = plan->target.lanes_are_threads && !last->is_reversed &&
-                     balun_region_of(f, last->tiled) &&
-                     3 * device_bytes(plan, last->tiled) > plan->target.far_cache_bytes;
-  }
-}
-
 void balun_place_intermediates(balun_plan *plan) {
   lifetimes blocks = {0};
   int *block_of = BALUN_NEW(plan->arena, int, plan->arrays.count);
@@ -137,7 +126,6 @@ void balun_place_intermediates(balun_plan *plan) {
         block->first = repeat.first;
     }
   plan->scratch_bytes = plan->shared_scratch_bytes = pack(plan->arena, &blocks);
-  alternate_directions(plan);
 }
 
 // ---- Local memory

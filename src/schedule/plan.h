@@ -4,6 +4,7 @@
 //   expand    rewrites FFTs, long sums and large factorizations into what lanes can do
 //   stages    decides which nodes are stored; all others are computed where they are used
 //   nest      orders the stages, and gathers those of each loop into one unit
+//   needs     finds how much of each array a run needs, where lengths vary
 //   group     cuts the units into kernels, and gives each kernel a tile
 //   assemble  maps each stage of a kernel onto lanes, lays out local memory, and prints it
 #ifndef BALUN_SCHEDULE_PLAN_H
@@ -50,6 +51,7 @@ struct balun_array {
   bool is_output;    // then `memory` is the port
   const balun_index *const *lengths; // a port's run-time lengths
 
+  const balun_index *last_needed[BALUN_MAX_RANK]; // of each digit, by the run-time sizes; or NULL
   balun_array *destination; // the carry or stack of a spread loop that it stands for, if any
 
   bool in_device_memory;
@@ -143,7 +145,7 @@ struct balun_plan {
   balun_arena *arena;
   balun_target target;
   balun_strategy strategy;
-  balun_table array_of; // by node
+  balun_table array_of, array_of_table; // by node; by the table of an index
   balun_arrays arrays;
   balun_stages stages; // loops too, in no order
   balun_stage **loops; // by number
@@ -162,6 +164,7 @@ void balun_fold_tables(balun_plan *plan);
 void balun_expand(balun_plan *plan);
 void balun_find_stages(balun_plan *plan);
 void balun_nest(balun_plan *plan);
+void balun_find_needs(balun_plan *plan);
 void balun_group(balun_plan *plan);
 void balun_place_intermediates(balun_plan *plan);
 balun_launch balun_assemble(balun_plan *plan, balun_footprint *kernel, int number);
@@ -222,6 +225,7 @@ int64_t balun_region_bytes(const balun_region *region);
 double balun_node_cost(const balun_node *x);
 double balun_load_cost(balun_dtype dtype);
 
+double balun_box_instructions(const balun_stage *stage, const balun_span *box);
 // What it costs to move rows of that length from or to device memory, in bytes.
 double balun_bytes_in_rows(const balun_target *target, double rows, double row_bytes);
 

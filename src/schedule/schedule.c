@@ -12,8 +12,8 @@ static void fit_lanes_to_types(balun_plan *plan) {
 }
 
 static void (*const passes[])(balun_plan *plan) = {
-    fit_lanes_to_types, balun_fold_tables,         balun_expand, balun_find_stages, balun_nest,
-    balun_group,        balun_place_intermediates,
+    fit_lanes_to_types, balun_fold_tables, balun_expand, balun_find_stages,
+    balun_nest,         balun_find_needs,  balun_group,  balun_place_intermediates,
 };
 
 balun_status balun_schedule(balun_graph *g, const balun_target *target,

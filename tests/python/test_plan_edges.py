@@ -26,7 +26,8 @@ def loop_results_of_two_shapes():
 def positions_that_would_overflow():
     def run(x):
         n = jnp.arange(x.size)
-        return x + n % 1000 * 997 % 1000, x + lax.div(n + lax.div(n, 4096), 3)
+        far_apart = n * 400 < -n * 400 + 5
+        return x + n % 1000 * 997 % 1000, x + lax.div(n + lax.div(n, 4096), 3), x + far_apart
 
     return run, (np.zeros(5_000_000, np.int32),)
 
