@@ -23,7 +23,8 @@ typedef struct balun_cli_inputs {
 
 typedef struct balun_options {
   const char *device; // NULL for the default
-  bool json, no_source;
+  bool json, no_source, strict;
+  int jobs;
   double seconds;
   double tune_seconds; // 0 without --tune
   int n_inputs, n_outputs;
@@ -40,7 +41,7 @@ typedef balun_status balun_cli_command(const balun_options *options, balun_engin
                                        balun_error *err);
 
 balun_cli_command balun_devices_command, balun_compile_command, balun_explain_command;
-balun_cli_command balun_run_command, balun_bench_command;
+balun_cli_command balun_run_command, balun_bench_command, balun_check_command;
 
 balun_status balun_cli_check_count(const char *what, const balun_port *ports, int expected,
                                    int given, balun_error *err);

@@ -13,6 +13,7 @@
 
 #define EXIT_USAGE 2
 #define MAX_SECONDS 3600
+#define MAX_JOBS 256
 
 static const char help[] =
     "Usage: balun COMMAND [OPTION]...\n"
@@ -23,6 +24,7 @@ static const char help[] =
     "  balun run FILE INPUT... -o OUT.npy   run once, with one -o for each output\n"
     "  balun bench FILE [INPUT...]          time runs, on noise unless given inputs\n"
     "  balun explain FILE                   show what each kernel holds, why, and its source\n"
+    "  balun check FILE...                  run StableHLO's self-checking test files or folders\n"
     "\n"
     "FILE is StableHLO text or a saved engine. An INPUT is a .npy or WAV file.\n"
     "\n"
@@ -34,6 +36,8 @@ static const char help[] =
     "      --tune[=S]      try other plans for up to S seconds (default: 60) and keep the\n"
     "                      fastest; compile and explain then take INPUTs too, as examples\n"
     "      --no-source     leave the generated source out of explain\n"
+    "      --strict        check holds every result to the file's own tolerance\n"
+    "      --jobs N        how many files check runs at once (default: 1)\n"
     "  -h, --help          print this help\n"
     "      --version       print the version\n";
 
@@ -50,6 +54,7 @@ static const command commands[] = {
     {"run", balun_run_command, true, true, INT_MAX},
     {"bench", balun_bench_command, true, true, 0},
     {"explain", balun_explain_command, true, false, 0},
+    {"check", balun_check_command, false, true, 0},
 };
 
 typedef enum request { RUN_COMMAND, SHOW_HELP, SHOW_VERSION, MISUSE } request;
@@ -66,6 +71,13 @@ static bool parse_seconds(const char *text, double *seconds) {
   return !*end && *seconds > 0 && *seconds <= MAX_SECONDS;
 }
 
+static bool parse_jobs(const char *text, int *jobs) {
+  char *end;
+  long count = strtol(text, &end, 10);
+  *jobs = (int)count;
+  return !*end && count >= 1 && count <= MAX_JOBS;
+}
+
 static request parse_options(int argc, char **argv, balun_options *options, balun_error *err) {
   static const struct option known[] = {
       {"device", required_argument, NULL, 'd'},
@@ -76,6 +88,8 @@ static request parse_options(int argc, char **argv, balun_options *options, balu
       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'v'},
       {"tune", optional_argument, NULL, 't'},
+      {"strict", no_argument, NULL, 'S'},
+      {"jobs", required_argument, NULL, 'J'},
       {0},
   };
 
@@ -101,6 +115,13 @@ static request parse_options(int argc, char **argv, balun_options *options, balu
       options->tune_seconds = BALUN_TUNE_SECONDS;
       if (!parse_seconds(optarg, &options->tune_seconds))
         return REFUSE("--tune needs seconds from 0 to %d, got '%s'", MAX_SECONDS, optarg);
+      break;
+    case 'S':
+      options->strict = true;
+      break;
+    case 'J':
+      if (!parse_jobs(optarg, &options->jobs))
+        return REFUSE("--jobs needs a whole number from 1 to %d, got '%s'", MAX_JOBS, optarg);
       break;
     case 'h':
       return SHOW_HELP;
@@ -148,7 +169,7 @@ static request check_outputs(const balun_options *options, balun_error *err) {
 static request parse_words(int count, char **words, balun_options *options, const command **chosen,
                            balun_error *err) {
   if (count == 0)
-    return REFUSE("expected a command: devices, compile, run, bench or explain");
+    return REFUSE("expected a command: devices, compile, run, bench, explain or check");
   if (strcmp(words[0], "help") == 0)
     return SHOW_HELP;
 
@@ -157,6 +178,8 @@ static request parse_words(int count, char **words, balun_options *options, cons
     return REFUSE("unknown command '%s'", words[0]);
   if (c->takes_program && count < 2)
     return REFUSE("%s needs a FILE of StableHLO text or a saved engine", c->name);
+  if (c->run == balun_check_command && count < 2)
+    return REFUSE("check needs a FILE or a folder of self-checking tests");
 
   int used = c->takes_program ? 2 : 1;
   if (options->tune_seconds > 0 && !c->takes_program)
@@ -202,7 +225,7 @@ static balun_status execute(const command *chosen, balun_options *options, balun
 
 int main(int argc, char **argv) {
   char *outputs[argc + 1];
-  balun_options options = {.seconds = 1, .outputs = outputs};
+  balun_options options = {.seconds = 1, .jobs = 1, .outputs = outputs};
   const command *chosen = NULL;
   balun_error err;
 
@@ -226,7 +249,8 @@ int main(int argc, char **argv) {
 
   if (execute(chosen, &options, &err) == BALUN_OK)
     return EXIT_SUCCESS;
-  fprintf(stderr, "balun: %s\n", err.message);
+  if (*err.message)
+    fprintf(stderr, "balun: %s\n", err.message);
   if (err.status == BALUN_CANCELLED)
     raise(SIGINT);
   return EXIT_FAILURE;

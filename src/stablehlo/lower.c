@@ -122,7 +122,9 @@ static void lower_op(balun_site *s) {
   check_count(s, "results", s->rule->n_out, s->n_out);
 
   balun_tensor **next = s->out = BALUN_NEW(s->arena, balun_tensor *, s->n_out);
-  s->rule->lower(s);
+  if (s->reader->test)
+    balun_note_slack(s);
+  balun_apply_rule(s);
 
   for (int i = 0; i < s->op->results.count; i++) {
     const balun_mlir_type *type = s->op->results.items[i];
@@ -158,6 +160,7 @@ static balun_site site_within(const balun_site *parent, const balun_mlir_op *op)
   s.op = op;
   s.rule = NULL;
   s.n_in = s.n_out = 0;
+  s.dequantized = false;
 
   balun_mlir_place place = balun_mlir_user_place(op->location);
   if (place.file)
@@ -197,17 +200,38 @@ balun_tensor **balun_lower_region(const balun_site *s, int number, balun_tensors
   return results.items;
 }
 
+static const balun_mlir_type *returned_type(const balun_site *s, const balun_mlir_region *region,
+                                            int number) {
+  const balun_mlir_op *end = region->ops.items[region->ops.count - 1];
+  if (number >= end->operands.count)
+    balun_site_invalid(s, "its region must return scalars");
+  return s->values[end->operands.items[number]].type;
+}
+
+static balun_tensors quantize_arguments(const balun_site *s, const balun_mlir_region *region,
+                                        balun_tensors arguments) {
+  check_count(s, "arguments", arguments.count, region->arguments.count);
+  balun_tensor **stored = BALUN_NEW(s->arena, balun_tensor *, arguments.count);
+  for (int i = 0; i < arguments.count; i++)
+    stored[i] = balun_quantize(s, region->arguments.items[i].type, arguments.items[i]);
+  return (balun_tensors){arguments.count, stored};
+}
+
 balun_tensor **balun_lower_pointwise(const balun_site *s, int number, balun_tensors arguments,
                                      int n_results) {
   const balun_mlir_region *region = balun_site_region(s, number);
   BALUN_EACH (argument, region->arguments)
     if (argument->type->is_tuple || argument->type->shape.rank)
       balun_site_invalid(s, "its region must take scalars");
+  if (s->dequantized)
+    arguments = quantize_arguments(s, region, arguments);
   balun_tensors results = walk(s, region, arguments, true);
   check_count(s, "a region's results", n_results, results.count);
 
   const balun_shape *shape = balun_tensor_shape(arguments.items[0]);
   for (int i = 0; i < n_results; i++) {
+    if (s->dequantized)
+      results.items[i] = balun_dequantize(s, returned_type(s, region, i), results.items[i]);
     results.items[i] = balun_filled(s->g, results.items[i], shape);
     if (!balun_has_shape(results.items[i], shape))
       balun_site_invalid(s, "its region must return scalars");
@@ -215,17 +239,12 @@ balun_tensor **balun_lower_pointwise(const balun_site *s, int number, balun_tens
   return results.items;
 }
 
-static balun_tensors walk_function(const balun_site *s, const balun_mlir_op *function,
-                                   balun_tensors arguments) {
+static balun_site frame_of(const balun_site *s, const balun_mlir_op *function) {
   count_work(s, function->n_values / 4);
   balun_site frame = *s;
   frame.function = function;
   frame.values = BALUN_NEW(s->arena, balun_value, function->n_values);
-
-  bool lifted = false;
-  BALUN_EACH (operand, s->op->operands)
-    lifted |= s->values && is_lifted(&s->values[*operand]);
-  return walk(&frame, function->regions.items[0], arguments, lifted);
+  return frame;
 }
 
 balun_tensors balun_lower_call(const balun_site *s, const char *name) {
@@ -236,9 +255,26 @@ balun_tensors balun_lower_call(const balun_site *s, const char *name) {
     if (caller->function == function)
       balun_site_refuse(s, "recursion through @%.100s", name);
 
-  balun_tensors results = walk_function(s, function, (balun_tensors){s->n_in, s->in});
+  bool lifted = false;
+  BALUN_EACH (operand, s->op->operands)
+    lifted |= is_lifted(&s->values[*operand]);
+  balun_site frame = frame_of(s, function);
+  balun_tensors results =
+      walk(&frame, function->regions.items[0], (balun_tensors){s->n_in, s->in}, lifted);
   check_count(s, "results", results.count, s->n_out);
   return results;
+}
+
+// Returns the tensor after those of this type.
+static balun_tensor **encode_outputs(balun_graph *g, const balun_mlir_type *type,
+                                     balun_tensor **next) {
+  if (!type->is_tuple) {
+    *next = balun_narrow_encode(g, type, *next);
+    return next + 1;
+  }
+  BALUN_EACH (member, type->members)
+    next = encode_outputs(g, *member, next);
+  return next;
 }
 
 balun_tensors balun_lower_entry(balun_reader *reader, const balun_mlir_op *function,
@@ -255,7 +291,15 @@ balun_tensors balun_lower_entry(balun_reader *reader, const balun_mlir_op *funct
     if (type->unsupported || type->is_tuple)
       balun_site_refuse(&s, "%s, in argument %.100s,",
                         type->unsupported ? type->unsupported : "a tuple", input_names[i]);
-    inputs[i] = balun_input(s.g, input_names[i], type->dtype, type->shape);
+    balun_dtype dtype = type->narrow ? BALUN_U8 : type->dtype;
+    inputs[i] =
+        balun_narrow_decode(s.g, type, balun_input(s.g, input_names[i], dtype, type->shape));
   }
-  return walk_function(&s, function, (balun_tensors){count, inputs});
+
+  balun_site frame = frame_of(&s, function);
+  balun_tensors results = walk(&frame, body, (balun_tensors){count, inputs}, false);
+  balun_tensor **next = results.items;
+  BALUN_EACH (operand, body->ops.items[body->ops.count - 1]->operands)
+    next = encode_outputs(s.g, frame.values[*operand].type, next);
+  return results;
 }

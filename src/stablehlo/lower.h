@@ -25,14 +25,18 @@ typedef struct balun_rule {
 // Each ends with a row of zeros.
 extern const balun_rule balun_elementwise_rules[], balun_special_rules[], balun_shape_rules[],
     balun_linear_rules[], balun_reduction_rules[], balun_scatter_rules[], balun_control_rules[],
-    balun_sort_rules[], balun_lapack_rules[], balun_check_rules[];
+    balun_sort_rules[], balun_bitcast_rules[], balun_random_rules[], balun_collective_rules[],
+    balun_normalization_rules[], balun_lapack_rules[], balun_check_rules[];
 
 typedef struct balun_reader {
   balun_graph *g;
   balun_mlir_source source;
   balun_table rules, functions; // by name
   balun_table constants;        // by attribute: a function may be inlined many times
+  balun_table stand_ins;        // by node: the constant that an input of a test took the place of
   int64_t n_lowered;            // operands and results so far
+  bool has_peers;               // the module is meant for several replicas or partitions
+  int n_streams;                // of random numbers, one for each rng op so far
   struct balun_self_test *test; // NULL unless the module is read as a test
 
   // What a fault is blamed on. Sites are on the stack, and gone by the time it is caught.
@@ -62,6 +66,7 @@ struct balun_site {
 
   int n_in, n_out;
   balun_tensor **in, **out;
+  bool dequantized; // the rule sees real numbers in place of quantized integers
 };
 
 typedef struct balun_tensors {
@@ -107,6 +112,9 @@ balun_axes balun_site_axes(const balun_site *s, const char *names, int rank);
 // The strides, padding and dilations of `count` axes.
 void balun_site_windows(const balun_site *s, int count, balun_window *windows);
 
+// The `count` elements of an operand that has to be known at compile time.
+void balun_site_known(const balun_site *s, int operand, int count, int64_t *out);
+
 // The integers in an attribute, through any nesting. Returns how many.
 int balun_integers_of(const balun_site *s, const balun_mlir_attribute *attribute, int capacity,
                       int64_t *out);
@@ -124,6 +132,29 @@ const balun_mlir_region *balun_site_region(const balun_site *s, int number);
 bool balun_region_matches(const balun_site *s, int number, const char *pattern);
 // Whether that result combines arguments `number` and `count + number` by one combiner.
 bool balun_region_combiner(const balun_site *s, int number, int count, balun_function *combiner);
+
+// ---- Element types that the graph lacks
+
+// Whether the op passes elements on without computing with them.
+bool balun_only_moves(const balun_site *s);
+// Runs the op's rule, and brings its operands and results from and to their declared types.
+void balun_apply_rule(balun_site *s);
+// The declared type of an operand, or of the tuple that is one.
+const balun_mlir_type *balun_site_operand(const balun_site *s, int number);
+// The type in which the rule has to deliver a result.
+balun_dtype balun_site_dtype(const balun_site *s, int number);
+
+// Each returns x itself for a type that it is not meant for.
+// Rounds or wraps to the values that a narrow type has.
+balun_tensor *balun_narrowed(balun_graph *g, const balun_mlir_type *type, balun_tensor *x);
+// Between those values and their codes, which are the low bits of a uint8.
+balun_tensor *balun_narrow_encode(balun_graph *g, const balun_mlir_type *type, balun_tensor *x);
+balun_tensor *balun_narrow_decode(balun_graph *g, const balun_mlir_type *type, balun_tensor *x);
+balun_tensor *balun_quantize(const balun_site *s, const balun_mlir_type *type, balun_tensor *x);
+balun_tensor *balun_dequantize(const balun_site *s, const balun_mlir_type *type, balun_tensor *x);
+
+// In a test, records whether the op is one of those whose results get slack.
+void balun_note_slack(const balun_site *s);
 
 // ---- Tensors
 
@@ -151,6 +182,8 @@ balun_tensor *balun_order_key(balun_graph *g, balun_tensor *x);
 balun_tensor *balun_from_order_key(balun_graph *g, balun_tensor *key, balun_dtype dtype);
 balun_tensor *balun_slice_axis(balun_graph *g, balun_tensor *x, int axis, int64_t start,
                                int64_t limit, int64_t stride);
+// Stacks tensors of one shape along a new `axis`.
+balun_tensor *balun_stack(const balun_site *s, int count, balun_tensor *const *xs, int axis);
 // Moves `axes` to the front, in their order, and merges them into one.
 balun_tensor *balun_merge_axes(const balun_site *s, balun_tensor *x, const balun_axes *axes);
 

@@ -15,15 +15,24 @@ static void add_rules(balun_reader *r, const balun_rule *rules) {
 static void index_rules(balun_reader *r) {
   add_rules(r, balun_elementwise_rules);
   add_rules(r, balun_special_rules);
+  add_rules(r, balun_bitcast_rules);
   add_rules(r, balun_shape_rules);
   add_rules(r, balun_linear_rules);
   add_rules(r, balun_lapack_rules);
   add_rules(r, balun_reduction_rules);
   add_rules(r, balun_sort_rules);
   add_rules(r, balun_scatter_rules);
+  add_rules(r, balun_normalization_rules);
+  add_rules(r, balun_random_rules);
+  add_rules(r, balun_collective_rules);
   add_rules(r, balun_control_rules);
   if (r->test)
     add_rules(r, balun_check_rules);
+}
+
+static bool is_above_one(const balun_mlir_op *module, const char *name) {
+  const balun_mlir_attribute *count = balun_mlir_find(&module->attributes, name);
+  return count && count->text && strcmp(count->text, "1") != 0;
 }
 
 // Returns the last function that has a body, or NULL.
@@ -36,6 +45,8 @@ static const balun_mlir_op *index_functions(balun_reader *r, const balun_mlir_re
       continue;
 
     if (strcmp(op->name, "builtin.module") == 0) {
+      r->has_peers |=
+          is_above_one(op, "mhlo.num_replicas") || is_above_one(op, "mhlo.num_partitions");
       last = index_functions(r, op->regions.items[0]);
     } else if (strcmp(op->name, "func.func") == 0 && name && name->text) {
       void **slot =
@@ -144,7 +155,6 @@ balun_status balun_stablehlo_read(const char *text, size_t length, const char *n
 }
 
 balun_status balun_self_test_read(const char *text, size_t length, const char *name,
-                                  balun_self_test *out, balun_error *err) {
-  *out = (balun_self_test){0};
-  return read_module(text, length, name, out, &out->graph, err);
+                                  balun_self_test *test, balun_error *err) {
+  return read_module(text, length, name, test, &test->graph, err);
 }

@@ -90,7 +90,7 @@ balun_tensor *balun_constant_of(const balun_site *s, const balun_mlir_attribute 
   balun_tensor *x =
       balun_constant(s->g, type->dtype, is_splat ? (balun_shape){0} : type->shape, data);
   balun_arena_release(scratch);
-  return *known = balun_filled(s->g, x, &type->shape);
+  return *known = balun_filled(s->g, balun_narrowed(s->g, type, x), &type->shape);
 }
 
 static int put_integer(const balun_site *s, int64_t value, int capacity, int64_t *out) {
@@ -144,6 +144,25 @@ int64_t balun_site_integer(const balun_site *s, const char *names) {
 
 int64_t balun_site_integer_or(const balun_site *s, const char *names, int64_t absent) {
   return balun_site_has(s, names) ? balun_site_integer(s, names) : absent;
+}
+
+void balun_site_known(const balun_site *s, int operand, int count, int64_t *out) {
+  const balun_node *x = s->in[operand]->node;
+  const balun_tensor *original = balun_table_find(&s->reader->stand_ins, &x, sizeof(void *));
+  if (original)
+    x = original->node;
+  if (balun_node_elements(x) != count || !balun_dtype_is(x->dtype, BALUN_INTEGERS))
+    balun_site_invalid(s, "operand %d must hold %d integers", operand, count);
+
+  for (int i = 0; i < count; i++) {
+    int64_t position[BALUN_MAX_RANK], rest = i;
+    for (int k = x->shape.rank - 1; k >= 0; rest /= x->shape.dims[k--])
+      position[k] = rest % x->shape.dims[k];
+    balun_element element;
+    if (!balun_known_element(x, position, &element))
+      balun_site_refuse(s, "a shape in operand %d that is not a constant", operand);
+    put_integer(s, element.integer, 1, &out[i]);
+  }
 }
 
 static int check_axis(const balun_site *s, int64_t axis, int rank) {

@@ -74,6 +74,20 @@ balun_tensor *balun_slice_axis(balun_graph *g, balun_tensor *x, int axis, int64_
   return balun_slice(g, x, starts, limits.dims, strides);
 }
 
+balun_tensor *balun_stack(const balun_site *s, int count, balun_tensor *const *xs, int axis) {
+  balun_shape shape = *balun_tensor_shape(xs[0]);
+  if (shape.rank == BALUN_MAX_RANK)
+    balun_site_refuse(s, "this use of rank %d", shape.rank);
+  for (int k = shape.rank++; k > axis; k--)
+    shape.dims[k] = shape.dims[k - 1];
+  shape.dims[axis] = 1;
+
+  balun_tensor **pieces = BALUN_NEW(s->arena, balun_tensor *, count);
+  for (int i = 0; i < count; i++)
+    pieces[i] = balun_reshape(s->g, xs[i], shape);
+  return balun_concatenate(s->g, count, pieces, axis);
+}
+
 balun_tensor *balun_merge_axes(const balun_site *s, balun_tensor *x, const balun_axes *axes) {
   const balun_shape *shape = balun_tensor_shape(x);
   if (shape->rank - axes->count >= BALUN_MAX_RANK)

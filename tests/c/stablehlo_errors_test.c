@@ -83,14 +83,14 @@ static void invalid_lines_name_the_cause(void **state) {
 static void what_is_unsupported_is_named_with_its_source_line(void **state) {
   (void)state;
   const char *const cases[][2] = {
-      {"%0 = chlo.zeta %x : tensor<4xf32> -> tensor<4xf32> loc(\"/a/rx.py\":85:3)",
-       "/a/rx.py:85: chlo.zeta: this operation is not supported (at m.mlir:2)"},
+      {"%0 = stablehlo.infeed %x : tensor<4xf32> -> tensor<4xf32> loc(\"/a/rx.py\":85:3)",
+       "/a/rx.py:85: stablehlo.infeed: this operation is not supported (at m.mlir:2)"},
       {"%0 = new.op %x, mode = <a = [1]>, fast {b = #new.c<{?}>} : tensor<4xf32>",
        "m.mlir:2: new.op: this operation is not supported"},
       {"%0 = stablehlo.custom_call @lapack_sgeev_ffi(%x) : (tensor<4xf32>) -> tensor<4xf32>",
        "the target @lapack_sgeev_ffi is not supported"},
-      {"%0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf8E5M2>",
-       "stablehlo.convert: the type f8E5M2 is not supported"},
+      {"%0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf80>",
+       "stablehlo.convert: the type f80 is not supported"},
       {"%0 = stablehlo.abs %x : tensor<?xf32, #stablehlo.bounds<4>>", "a dynamic shape is not"},
       {"%0 = stablehlo.constant dense_resource<blob> : tensor<4xf32>", "one in a resource is not"},
       {"%0 = stablehlo.iota dim = 0 : tensor<99999999999999999999xf32>", "more than 2^40 elements"},
@@ -107,8 +107,8 @@ static void other_files_are_told_apart(void **state) {
   assert_says(fault_of("\xFF\xFEm"), BALUN_INVALID, "save it as UTF-8");
   assert_says(fault_of("func.func @main() {\n"), BALUN_INVALID,
               "m.mlir:1:20: expected '}', but the text ends");
-  assert_says(fault_of("func.func @main(%x: tensor<i4> loc(\"x\")) { return }"), BALUN_UNSUPPORTED,
-              "the type i4, in argument x, is not supported");
+  assert_says(fault_of("func.func @main(%x: tensor<i7> loc(\"x\")) { return }"), BALUN_UNSUPPORTED,
+              "the type i7, in argument x, is not supported");
 }
 
 // Function k calls function k + 1 `fanout` times.

@@ -26,7 +26,7 @@ static balun_status run(const char *body, balun_self_test *test, balun_error *er
 
 // Its checks must hold, and its results need `count` nodes of kind `op`.
 static void expect(const char *body, balun_op op, int count) {
-  balun_self_test test;
+  balun_self_test test = {0};
   balun_error err;
   if (run(body, &test, &err))
     fail_msg("%s", err.message);
@@ -45,7 +45,7 @@ static void expect(const char *body, balun_op op, int count) {
 
 static void a_check_that_does_not_hold_fails(void **state) {
   (void)state;
-  balun_self_test test;
+  balun_self_test test = {0};
   balun_error err;
   assert_int_equal(
       run("check.expect_almost_eq_const %x, dense<[3.0, 1.0, 4.5, 2.0]> : !v", &test, &err),

@@ -1,6 +1,5 @@
-// Runs the self-checking files of the StableHLO project through the reader and the interpreter.
-// A file may be refused as unsupported, but none may give a wrong result or be called invalid.
-// Set BALUN_TEST_VERBOSE to see why each is refused.
+// Runs the self-checking files of the StableHLO project: all of them on the interpreter, and a
+// fixed sample as compiled code on each device that is present.
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,53 +8,35 @@
 #include "stablehlo_fixture.h"
 
 typedef struct tally {
-  int passed, strictly, unsupported, wrong;
+  int counts[BALUN_VERDICT_FAILED + 1];
 } tally;
 
-// Its expected sums are rounded to bfloat16 after every addition. Balun adds in 32 bits and rounds
-// once, which gives the exact 0.1171875 where the file expects 0.1328125.
-static bool expects_coarser_sums(const char *path) {
-  return strstr(path, "/cumsum_bfloat16_8_9.mlir") != NULL;
+static void count_verdict(balun_verdict verdict, const char *why, void *user) {
+  ((tally *)user)->counts[verdict]++;
+  if (verdict == BALUN_VERDICT_FAILED)
+    print_error("%s\n", why);
 }
 
-static void run_module(const char *text, size_t length, const char *name, tally *t) {
-  balun_self_test test;
-  balun_error err;
-  bool strictly = false;
-  balun_status status = balun_self_test_read(text, length, name, &test, &err);
-  if (!status)
-    status = run_checks(&test, &strictly, &err);
-  balun_graph_destroy(test.graph);
-
-  t->passed += status == BALUN_OK;
-  t->strictly += strictly;
-  t->unsupported += status == BALUN_UNSUPPORTED;
-  if (status == BALUN_UNSUPPORTED && getenv("BALUN_TEST_VERBOSE"))
-    print_message("refused: %s\n", err.message);
-  if (status && status != BALUN_UNSUPPORTED) {
-    print_error("wrong: %s: %s\n", name, err.message);
-    t->wrong++;
-  }
+static balun_status interpret(const balun_self_test *test, balun_device *device,
+                              void *const *outputs, balun_error *err) {
+  (void)device;
+  return balun_interpret(test->graph, NULL, test->inputs.items, outputs, err);
 }
 
-// A line of dashes parts the modules of one file.
-static void run_file(const char *path, tally *t) {
+// Without a device, on the interpreter.
+static void run_file(const char *path, balun_device *device, tally *t) {
   balun_blob file;
   assert_int_equal(balun_file_read(AT_FDCWD, path, INT_MAX, &file, NULL), BALUN_OK);
-  const char *text = file.data;
-  for (int part = 0; text; part++) {
-    const char *end = strstr(text, "// -----");
-    size_t length = end ? (size_t)(end - text) : strlen(text);
-    char name[PATH_MAX];
-    snprintf(name, sizeof name, "%s[%d]", strrchr(path, '/') + 1, part);
-    if (memmem(text, length, "func.func", strlen("func.func")))
-      run_module(text, length, name, t);
-    text = end ? strchr(end, '\n') : NULL;
-  }
+  const char *name = strrchr(path, '/') + 1;
+  if (device)
+    balun_stablehlo_check(file.data, file.size_bytes, name, device, count_verdict, t);
+  else
+    balun_self_test_file(file.data, file.size_bytes, name, interpret, NULL, count_verdict, t);
   free(file.data);
 }
 
-static void run_files(const char *files, int least_passed) {
+// Runs every `step`-th file, and returns how many cases passed.
+static int run_files(const char *files, size_t step, balun_device *device) {
   const char *data = getenv("BALUN_TEST_DATA");
   char pattern[PATH_MAX];
   snprintf(pattern, sizeof pattern, "%s/stablehlo/%s", data ? data : "../shared/data", files);
@@ -67,31 +48,52 @@ static void run_files(const char *files, int least_passed) {
   }
 
   tally t = {0};
-  for (size_t i = 0; i < found.gl_pathc; i++)
-    if (!expects_coarser_sums(found.gl_pathv[i]))
-      run_file(found.gl_pathv[i], &t);
+  for (size_t i = 0; i < found.gl_pathc; i += step)
+    run_file(found.gl_pathv[i], device, &t);
   globfree(&found);
 
-  print_message("%s: %d passed (%d strictly), %d unsupported, %d wrong\n", files, t.passed,
-                t.strictly, t.unsupported, t.wrong);
-  assert_int_equal(t.wrong, 0);
-  assert_in_range(t.passed, least_passed, INT_MAX);
+  int passed = t.counts[BALUN_VERDICT_STRICT] + t.counts[BALUN_VERDICT_CLOSE];
+  print_message("%s on %s: %d passed (%d strictly), %d skipped, %d failed\n", files,
+                device ? balun_device_describe(device)->name : "the interpreter", passed,
+                t.counts[BALUN_VERDICT_STRICT], t.counts[BALUN_VERDICT_SKIPPED],
+                t.counts[BALUN_VERDICT_FAILED]);
+  assert_int_equal(t.counts[BALUN_VERDICT_FAILED], 0);
+  return passed;
 }
 
 static void programs_from_jax(void **state) {
   (void)state;
-  run_files("testdata/*.mlir", 1752);
+  assert_int_equal(run_files("testdata/*.mlir", 1, NULL), 1765);
+}
+
+static void quantized_programs(void **state) {
+  (void)state;
+  assert_int_equal(run_files("quantized/*.mlir", 1, NULL), 211);
 }
 
 static void cases_of_the_reference_interpreter(void **state) {
   (void)state;
-  run_files("interpret/{,chlo/}*.mlir", 406);
+  assert_int_equal(run_files("interpret/{,chlo/}*.mlir", 1, NULL), 478);
+}
+
+static void a_sample_as_compiled_code(void **state) {
+  (void)state;
+  enum { MAX_DEVICES = 8 };
+  balun_device_info present[MAX_DEVICES];
+  int count = balun_device_list(MAX_DEVICES, present);
+  for (int i = 0; i < count && i < MAX_DEVICES; i++) {
+    balun_device *device;
+    assert_int_equal(balun_device_open(present[i].name, &device, NULL), BALUN_OK);
+    assert_int_equal(run_files("{testdata,quantized}/*.mlir", 31, device), 61);
+  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(programs_from_jax),
+      cmocka_unit_test(quantized_programs),
       cmocka_unit_test(cases_of_the_reference_interpreter),
+      cmocka_unit_test(a_sample_as_compiled_code),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static bool is_among(const char *name, const char *names) {
+bool balun_is_among(const char *name, const char *names) {
   size_t length = strlen(name);
   for (;;) {
     size_t span = strcspn(names, "|");
@@ -18,7 +18,7 @@ static bool is_among(const char *name, const char *names) {
 
 static const balun_mlir_attribute *find_item(const balun_mlir_attribute *list, const char *names) {
   BALUN_EACH (item, list->items)
-    if ((*item)->name && is_among((*item)->name, names))
+    if ((*item)->name && balun_is_among((*item)->name, names))
       return *item;
   return NULL;
 }
@@ -148,10 +148,10 @@ static balun_mlir_attribute *parse_dialect_attribute(balun_parser *p) {
   const balun_mlir_attribute *alias = balun_table_find(&p->attribute_aliases, name, strlen(name));
   if (alias)
     return balun_duplicate(p->arena, alias, sizeof *alias);
-  if (is_among(name, "#stablehlo.dot|#stablehlo.gather|#stablehlo.scatter"))
+  if (balun_is_among(name, "#stablehlo.dot|#stablehlo.gather|#stablehlo.scatter|#chlo.ragged_dot"))
     return parse_fields(p);
 
-  if (is_among(name, "#stablehlo|#stablehlo.conv")) {
+  if (balun_is_among(name, "#stablehlo|#stablehlo.conv")) {
     balun_parser_expect(p, "<");
     if (!balun_parser_sees(p, "["))
       balun_parser_word(p, "the name of an enumeration");

@@ -84,7 +84,18 @@ static void parse_real_element(balun_parser *p, balun_dtype dtype, char *out) {
   }
 }
 
-static void parse_element(balun_parser *p, balun_dtype dtype, char *out) {
+static bool is_narrow_float(const balun_mlir_type *type) {
+  return type->narrow && type->narrow->kind != BALUN_NARROW_INTEGER;
+}
+
+static void parse_element(balun_parser *p, const balun_mlir_type *type, char *out) {
+  balun_dtype dtype = type->dtype;
+  if (is_narrow_float(type) && balun_parser_peek(p, 1) == 'x') {
+    uint8_t code;
+    parse_real_element(p, BALUN_U8, (char *)&code);
+    memcpy(out, &(float){balun_narrow_value(type->narrow, code)}, sizeof(float));
+    return;
+  }
   if (!balun_dtype_is(dtype, BALUN_COMPLEXES)) {
     parse_real_element(p, dtype, out);
     return;
@@ -100,7 +111,7 @@ static void parse_element(balun_parser *p, balun_dtype dtype, char *out) {
 // Returns the end of what it wrote.
 static char *parse_lists(balun_parser *p, const balun_mlir_type *type, int axis, char *out) {
   if (axis == type->shape.rank) {
-    parse_element(p, type->dtype, out);
+    parse_element(p, type, out);
     return out + balun_dtype_size(type->dtype);
   }
 
@@ -153,7 +164,7 @@ static uint8_t *parse_hex(balun_parser *p, balun_arena *arena, size_t *size_byte
 static const void *parse_bytes(balun_parser *p, const balun_mlir_type *type, balun_arena *arena,
                                bool *is_splat) {
   const char *at = p->at;
-  size_t size_bytes, element_bytes = balun_dtype_size(type->dtype);
+  size_t size_bytes, element_bytes = type->narrow ? 1 : balun_dtype_size(type->dtype);
   size_t elements = (size_t)balun_shape_elements(&type->shape);
   uint8_t *bytes = parse_hex(p, arena, &size_bytes);
 
@@ -171,7 +182,15 @@ static const void *parse_bytes(balun_parser *p, const balun_mlir_type *type, bal
                        elements * element_bytes, size_bytes);
   for (size_t i = 0; type->dtype == BALUN_BOOL && i < size_bytes; i++)
     bytes[i] = bytes[i] != 0;
-  return bytes;
+  if (!is_narrow_float(type))
+    return bytes;
+
+  float table[256], *values = BALUN_NEW(arena, float, size_bytes);
+  for (unsigned code = 0; code < 256; code++)
+    table[code] = balun_narrow_value(type->narrow, code);
+  for (size_t i = 0; i < size_bytes; i++)
+    values[i] = table[bytes[i]];
+  return values;
 }
 
 const void *balun_mlir_dense(balun_mlir_source *source, const balun_mlir_attribute *dense,
@@ -194,7 +213,7 @@ const void *balun_mlir_dense(balun_mlir_source *source, const balun_mlir_attribu
   } else {
     char *out = balun_allocate(arena, 1, element_bytes);
     if (elements || !balun_parser_sees(&p, ">"))
-      parse_element(&p, type->dtype, out);
+      parse_element(&p, type, out);
     *is_splat = true;
     data = out;
   }

@@ -15,10 +15,41 @@ typedef struct balun_mlir_source {
   bool fault_has_place; // set when a syntax error is thrown
 } balun_mlir_source;
 
+// What a narrow float does with the codes that IEEE 754 keeps for infinity and NaN.
+typedef enum balun_narrow_kind {
+  BALUN_NARROW_INTEGER,
+  BALUN_NARROW_IEEE,
+  BALUN_NARROW_NAN_ONLY,      // all ones is NaN
+  BALUN_NARROW_UNSIGNED_ZERO, // the code of -0 is NaN
+  BALUN_NARROW_FINITE,
+  BALUN_NARROW_POWER_OF_TWO, // no sign and no zero; all ones is NaN
+} balun_narrow_kind;
+
+// An element type that the graph lacks. Its values are held in `dtype`.
+typedef struct balun_narrow_type {
+  const char *name;
+  balun_dtype dtype;
+  balun_narrow_kind kind;
+  int bits, mantissa_bits, bias;
+} balun_narrow_type;
+
+// The number that a narrow float's code stands for.
+float balun_narrow_value(const balun_narrow_type *type, unsigned code);
+
+// A stored integer q stands for (q - zero point) scale.
+typedef struct balun_quantization {
+  balun_dtype expressed;
+  double lowest, highest; // of q
+  int axis;               // along which the scales and zero points vary, or -1 if there is one
+  BALUN_LIST(double) scales, zero_points;
+} balun_quantization;
+
 // A tensor, a tuple, or a type that Balun does not have.
 typedef struct balun_mlir_type {
-  const char *unsupported; // the part that Balun lacks, such as "the type i4", or NULL
+  const char *unsupported; // the part that Balun lacks, such as "the type f80", or NULL
   balun_dtype dtype;
+  const balun_narrow_type *narrow;        // or NULL
+  const balun_quantization *quantization; // or NULL; `dtype` is then that of the stored integers
   balun_shape shape;
   bool is_tuple;
   BALUN_LIST(const struct balun_mlir_type *) members;
@@ -83,6 +114,9 @@ const balun_mlir_region *balun_mlir_parse(balun_mlir_source *source);
 // Throws a message that shows the line of `at`, and a caret.
 _Noreturn void balun_syntax_error(balun_mlir_source *source, const char *at, const char *format,
                                   ...) BALUN_PRINTF(3);
+
+// Whether `name` is one of `names`, which '|' separates.
+bool balun_is_among(const char *name, const char *names);
 
 // The item of a dictionary, or of FIELDS in it, that has one of `names`, which '|' separates.
 // Returns NULL if there is none.

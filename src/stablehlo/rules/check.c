@@ -1,12 +1,9 @@
-// The checks in StableHLO's self-checking test modules: how they are read, and how they are judged.
-#include <inttypes.h>
-#include <math.h>
+// The checks in StableHLO's self-checking test modules and the constants that become
+// their run-time inputs.
 #include <string.h>
 
 #include "stablehlo/lower.h"
 #include "stablehlo/self_test.h"
-
-// ---- Reading
 
 // The custom calls have no attributes, and are more lenient than the ops.
 static double read_tolerance(const balun_site *s) {
@@ -20,10 +17,18 @@ static double read_tolerance(const balun_site *s) {
   return balun_mlir_real(&s->reader->source, balun_site_attribute(s, "tolerance"));
 }
 
-static void lower_check(balun_site *s) {
-  balun_tensor *actual = s->in[0];
-  balun_tensor *expected =
-      s->n_in == 2 ? s->in[1] : balun_constant_of(s, balun_site_attribute(s, "value|0"));
+void balun_note_slack(const balun_site *s) {
+  static const char sums_and_solves[] =
+      "stablehlo.fft|stablehlo.dot|stablehlo.dot_general|stablehlo.convolution|stablehlo.reduce|"
+      "stablehlo.reduce_window|stablehlo.scatter|stablehlo.select_and_scatter|chlo.ragged_dot|"
+      "stablehlo.cholesky|stablehlo.triangular_solve";
+  bool is_complex_function = s->rule->pointwise && s->n_in && !balun_only_moves(s) &&
+                             balun_tensor_is(s->in[0], BALUN_COMPLEXES);
+  s->reader->test->has_slack |= is_complex_function || balun_is_among(s->op->name, sums_and_solves);
+}
+
+static void add_check(const balun_site *s, balun_tensor *actual, balun_tensor *expected,
+                      double tolerance) {
   if (balun_tensor_dtype(actual) != balun_tensor_dtype(expected) ||
       !balun_has_shape(actual, balun_tensor_shape(expected)))
     balun_site_invalid(s, "it compares tensors of different types");
@@ -31,15 +36,52 @@ static void lower_check(balun_site *s) {
   balun_self_test *test = s->reader->test;
   balun_output(s->g, balun_format(s->arena, "actual%d", test->checks.count), actual);
   balun_output(s->g, balun_format(s->arena, "expected%d", test->checks.count), expected);
-  BALUN_PUSH(&s->g->arena, test->checks,
-             (balun_check){(balun_check_kind)s->rule->variant, read_tolerance(s), s->op->line});
+  BALUN_PUSH(
+      &s->g->arena, test->checks,
+      (balun_check){(balun_check_kind)s->rule->variant, tolerance, test->has_slack, s->op->line});
+}
+
+static void lower_check(balun_site *s) {
+  balun_tensor *expected =
+      s->n_in == 2 ? s->in[1] : balun_constant_of(s, balun_site_attribute(s, "value|0"));
+  add_check(s, s->in[0], expected, read_tolerance(s));
+}
+
+// The quantized tests' check. Its result is true, since the test ends where it does not hold.
+static void lower_valued_check(balun_site *s) {
+  add_check(s, s->in[1], s->in[0], 1e-4);
+  s->out[0] = balun_scalar(s->g, BALUN_BOOL, true);
+}
+
+static void **probe_slot(const balun_site *s) {
+  const char *name = balun_site_text(s, "probe_id");
+  return balun_table_slot(s->arena, &s->reader->test->probes, name, strlen(name));
+}
+
+static void lower_probe(balun_site *s) {
+  s->out[0] = s->in[0];
+  if (s->depth == 1)
+    *probe_slot(s) = s->in[0];
+}
+
+static void lower_probe_check(balun_site *s) {
+  balun_tensor *probed = *probe_slot(s);
+  if (!probed)
+    balun_site_refuse(s, "a probe that is not in the body of main");
+  add_check(s, probed, s->in[0], 0);
+}
+
+static bool is_test_input(const balun_site *s) {
+  if (balun_table_find(&s->reader->functions, "inputs", strlen("inputs")))
+    return strcmp(balun_mlir_find(&s->function->attributes, "sym_name")->text, "inputs") == 0;
+  return s->reader->test->varies_main && s->depth == 1;
 }
 
 // Takes the place of the usual rule for constants.
 static void lower_test_constant(balun_site *s) {
   const balun_mlir_attribute *value = balun_site_attribute(s, "value|0");
   s->out[0] = balun_constant_of(s, value);
-  if (strcmp(balun_mlir_find(&s->function->attributes, "sym_name")->text, "inputs") != 0)
+  if (!is_test_input(s))
     return;
 
   bool is_splat;
@@ -50,7 +92,10 @@ static void lower_test_constant(balun_site *s) {
   balun_tensor *input = balun_input(s->g, balun_format(s->arena, "input%d", test->inputs.count),
                                     type->dtype, is_splat ? (balun_shape){0} : type->shape);
   BALUN_PUSH(lasting, test->inputs, data);
-  s->out[0] = balun_filled(s->g, input, &type->shape);
+
+  balun_tensor *x = balun_filled(s->g, balun_narrowed(s->g, type, input), &type->shape);
+  *balun_table_slot(s->arena, &s->reader->stand_ins, &x->node, sizeof(void *)) = s->out[0];
+  s->out[0] = x;
 }
 
 const balun_rule balun_check_rules[] = {
@@ -62,90 +107,9 @@ const balun_rule balun_check_rules[] = {
     {"@check.expect_eq", 2, 0, lower_check, BALUN_CHECK_EQUAL, false},
     {"@check.expect_almost_eq", 2, 0, lower_check, BALUN_CHECK_ABSOLUTE, false},
     {"@check.expect_close", 2, 0, lower_check, BALUN_CHECK_ULP, false},
+    {"@check.eq", 2, 1, lower_valued_check, BALUN_CHECK_ABSOLUTE, false},
+    {"interpreter.probe", 1, 1, lower_probe, 0, false},
+    {"check.expect_serialized_eq", 1, 0, lower_probe_check, BALUN_CHECK_EQUAL, false},
     {"stablehlo.constant", 0, 1, lower_test_constant, 0, false},
     {0},
 };
-
-// ---- Judging
-
-enum { SLACK_ULP = 16 };
-
-// An output, with a complex number as two floats.
-typedef struct numbers {
-  balun_dtype dtype;
-  int64_t count;
-  const char *data;
-} numbers;
-
-static numbers numbers_of(const balun_self_test *test, void *const *outputs, int number) {
-  const balun_node *x = test->graph->outputs.items[number].tensor.node;
-  int parts = balun_dtype_is(x->dtype, BALUN_COMPLEXES) ? 2 : 1;
-  return (numbers){balun_dtype_real(x->dtype), parts * balun_node_elements(x), outputs[number]};
-}
-
-// How many floats lie between the element and zero.
-static uint64_t steps_from_zero(numbers x, int64_t position) {
-  size_t size_bytes = balun_dtype_size(x.dtype);
-  uint64_t bits = 0;
-  memcpy(&bits, x.data + (size_t)position * size_bytes, size_bytes);
-  return bits & (UINT64_MAX >> (65 - 8 * size_bytes));
-}
-
-static double slack_for(numbers expected) {
-  if (expected.dtype != BALUN_F32 && expected.dtype != BALUN_F64)
-    return 0;
-  double largest = 0;
-  for (int64_t i = 0; i < expected.count; i++) {
-    double value = balun_element_load(expected.dtype, expected.data, i).re;
-    if (isfinite(value))
-      largest = fmax(largest, fabs(value));
-  }
-  int exponent;
-  frexp(largest, &exponent);
-  return largest ? ldexp(SLACK_ULP, exponent - (expected.dtype == BALUN_F32 ? 24 : 53)) : 0;
-}
-
-static bool agrees(const balun_check *check, numbers actual, numbers expected, int64_t position,
-                   double slack) {
-  balun_element a = balun_element_load(actual.dtype, actual.data, position);
-  balun_element e = balun_element_load(expected.dtype, expected.data, position);
-  if (!balun_dtype_is(actual.dtype, BALUN_FLOATS))
-    return a.integer == e.integer;
-  if (a.re == e.re || (isnan(a.re) && isnan(e.re)))
-    return true;
-  if (check->kind == BALUN_CHECK_EQUAL || !isfinite(a.re) || !isfinite(e.re))
-    return false;
-
-  double difference = fabs(a.re - e.re);
-  if (check->kind == BALUN_CHECK_ABSOLUTE)
-    return difference <= fmax(check->tolerance, slack);
-  uint64_t x = steps_from_zero(actual, position), y = steps_from_zero(expected, position);
-  uint64_t steps = (a.re < 0) != (e.re < 0) ? x + y : x > y ? x - y : y - x;
-  return (double)steps <= check->tolerance || difference <= slack;
-}
-
-static balun_status describe(const balun_check *check, numbers actual, numbers expected,
-                             int64_t position, balun_error *err) {
-  balun_element a = balun_element_load(actual.dtype, actual.data, position);
-  balun_element e = balun_element_load(expected.dtype, expected.data, position);
-  if (balun_dtype_is(actual.dtype, BALUN_FLOATS))
-    return balun_fail(err, BALUN_FAILED, "line %d: number %" PRId64 " is %.17g, expected %.17g",
-                      check->line, position, a.re, e.re);
-  return balun_fail(err, BALUN_FAILED,
-                    "line %d: number %" PRId64 " is %" PRId64 ", expected %" PRId64, check->line,
-                    position, a.integer, e.integer);
-}
-
-balun_status balun_self_test_judge(const balun_self_test *test, void *const *outputs, bool strict,
-                                   balun_error *err) {
-  for (int k = 0; k < test->checks.count; k++) {
-    const balun_check *check = &test->checks.items[k];
-    numbers actual = numbers_of(test, outputs, 2 * k);
-    numbers expected = numbers_of(test, outputs, 2 * k + 1);
-    double slack = strict ? 0 : slack_for(expected);
-    for (int64_t i = 0; i < actual.count; i++)
-      if (!agrees(check, actual, expected, i, slack))
-        return describe(check, actual, expected, i, err);
-  }
-  return BALUN_OK;
-}

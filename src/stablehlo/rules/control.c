@@ -96,6 +96,87 @@ static void lower_while(balun_site *s) {
     build_loop(s, s->guard);
 }
 
+// ---- chlo.scan. Its loop carries the outputs, then the op's own carries, then the step.
+
+typedef struct scan {
+  const balun_site *site;
+  int n_inputs, n_outputs, axis;
+  int64_t length;
+  bool is_reversed;
+} scan;
+
+static balun_tensor *scan_condition(balun_graph *g, balun_tensor *const *carries, void *user) {
+  const scan *c = user;
+  return balun_with_number(g, BALUN_LESS, carries[c->site->n_out], (double)c->length);
+}
+
+static balun_tensor *scan_slice(const scan *c, balun_tensor *x, balun_tensor *const *start) {
+  balun_shape shape = *balun_tensor_shape(x);
+  if (shape.rank <= c->axis || shape.dims[c->axis] != c->length)
+    balun_site_invalid(c->site, "its inputs must have one length along its dimension");
+  shape.dims[c->axis] = 1;
+  x = balun_dynamic_slice(c->site->g, x, start, shape.dims);
+
+  shape.rank--;
+  for (int k = c->axis; k < shape.rank; k++)
+    shape.dims[k] = shape.dims[k + 1];
+  return balun_reshape(c->site->g, x, shape);
+}
+
+static void scan_body(balun_graph *g, balun_tensor *const *carries, balun_tensor **next,
+                      void *user) {
+  const scan *c = user;
+  const balun_site *s = c->site;
+  balun_tensor *step = carries[s->n_out], *start[BALUN_MAX_RANK];
+  for (int k = 0; k < BALUN_MAX_RANK; k++)
+    start[k] = balun_scalar(g, BALUN_I32, 0);
+  balun_tensor *last = balun_scalar(g, BALUN_I32, (double)c->length - 1);
+  start[c->axis] = c->is_reversed ? balun_binary(g, BALUN_SUBTRACT, last, step) : step;
+
+  balun_tensor **arguments = BALUN_NEW(s->arena, balun_tensor *, s->n_in);
+  for (int i = 0; i < s->n_in; i++)
+    arguments[i] =
+        i < c->n_inputs ? scan_slice(c, s->in[i], start) : carries[c->n_outputs + i - c->n_inputs];
+  balun_tensor **results = balun_lower_region(s, 0, (balun_tensors){s->n_in, arguments}, s->n_out);
+
+  for (int i = 0; i < s->n_out; i++) {
+    next[i] = results[i];
+    if (i >= c->n_outputs)
+      continue;
+    if (balun_rank(results[i]) < c->axis)
+      balun_site_invalid(s, "its outputs must have its dimension");
+    next[i] =
+        balun_dynamic_update_slice(g, carries[i], balun_stack(s, 1, &results[i], c->axis), start);
+  }
+  next[s->n_out] = balun_with_number(g, BALUN_ADD, step, 1);
+}
+
+static void lower_scan(balun_site *s) {
+  // An input has one axis more than the region's argument for it, and a carry has not.
+  scan c = {.site = s, .is_reversed = balun_site_integer_or(s, "is_reverse", false)};
+  const balun_mlir_region *body = balun_site_region(s, 0);
+  while (c.n_inputs < balun_min(s->n_in, body->arguments.count) &&
+         balun_rank(s->in[c.n_inputs]) > body->arguments.items[c.n_inputs].type->shape.rank)
+    c.n_inputs++;
+  c.n_outputs = s->n_out - (s->n_in - c.n_inputs);
+  if (!c.n_inputs || c.n_outputs < 0)
+    balun_site_invalid(s, "it needs an input, and a result for each initial value");
+  c.axis = balun_site_axis(s, "dimension", balun_rank(s->in[0]));
+  c.length = balun_tensor_shape(s->in[0])->dims[c.axis];
+
+  balun_tensor **carries = BALUN_NEW(s->arena, balun_tensor *, s->n_out + 1);
+  for (int i = 0; i < s->n_out; i++) {
+    const balun_mlir_type *type = balun_site_result(s, i);
+    carries[i] = i < c.n_outputs
+                     ? balun_filled(s->g, balun_scalar(s->g, type->dtype, 0), &type->shape)
+                     : s->in[c.n_inputs + i - c.n_outputs];
+  }
+  carries[s->n_out] = balun_scalar(s->g, BALUN_I32, 0);
+  if (c.length)
+    balun_while(s->g, &(balun_loop_config){s->n_out + 1, scan_condition, scan_body, &c}, carries);
+  set_results(s, carries);
+}
+
 // ---- Branches
 
 static bool is_always(const balun_tensor *condition, bool value) {
@@ -148,6 +229,7 @@ const balun_rule balun_control_rules[] = {
     {"stablehlo.composite", BALUN_VARIADIC, BALUN_VARIADIC, lower_composite, 0, true},
     {"stablehlo.map", BALUN_VARIADIC, 1, lower_map, 0, false},
     {"stablehlo.while", BALUN_VARIADIC, BALUN_VARIADIC, lower_while, 0, false},
+    {"chlo.scan", BALUN_VARIADIC, BALUN_VARIADIC, lower_scan, 0, false},
     {"stablehlo.if", 1, BALUN_VARIADIC, lower_if, 0, false},
     {"stablehlo.case", 1, BALUN_VARIADIC, lower_case, 0, false},
     {"stablehlo.get_tuple_element", BALUN_VARIADIC, BALUN_VARIADIC, lower_tuple_element, 0, false},

@@ -4,12 +4,30 @@
 
 #include "stablehlo/lower.h"
 
+// A narrow integer's byte has more bits than the integer. These move it to the top of the byte.
+static int spare_bits(const balun_site *s) {
+  const balun_narrow_type *narrow = balun_site_operand(s, 0)->narrow;
+  return narrow && balun_tensor_is(s->in[0], BALUN_INTEGERS) ? 8 - narrow->bits : 0;
+}
+
+static balun_tensor *top_aligned(const balun_site *s) {
+  return balun_with_number(s->g, BALUN_SHIFT_LEFT, s->in[0], spare_bits(s));
+}
+
 static void lower_unary(balun_site *s) {
-  s->out[0] = balun_unary(s->g, (balun_function)s->rule->variant, s->in[0]);
+  balun_function f = (balun_function)s->rule->variant;
+  if (spare_bits(s) && (f == BALUN_POPCOUNT || f == BALUN_COUNT_LEADING_ZEROS))
+    s->out[0] = balun_with_number(s->g, BALUN_MINIMUM, balun_unary(s->g, f, top_aligned(s)),
+                                  8 - spare_bits(s));
+  else
+    s->out[0] = balun_unary(s->g, f, s->in[0]);
 }
 
 static void lower_binary(balun_site *s) {
-  s->out[0] = balun_binary(s->g, (balun_function)s->rule->variant, s->in[0], s->in[1]);
+  balun_function f = (balun_function)s->rule->variant;
+  if (spare_bits(s) && (f == BALUN_SHIFT_RIGHT_ARITHMETIC || f == BALUN_SHIFT_RIGHT_LOGICAL))
+    s->in[0] = balun_with_number(s->g, f, top_aligned(s), spare_bits(s));
+  s->out[0] = balun_binary(s->g, f, s->in[0], s->in[1]);
 }
 
 static void lower_compare(balun_site *s) {
@@ -37,15 +55,21 @@ static void lower_clamp(balun_site *s) {
   s->out[0] = balun_binary(s->g, BALUN_MINIMUM, raised, s->in[2]);
 }
 
+// Floats saturate as they become integers, and are rounded only once.
 static void lower_convert(balun_site *s) {
-  s->out[0] = balun_convert(s->g, s->in[0], balun_site_result(s, 0)->dtype);
-}
+  balun_graph *g = s->g;
+  const balun_mlir_type *type = balun_site_result(s, 0);
+  balun_dtype dtype = balun_site_dtype(s, 0);
+  balun_tensor *x = s->in[0];
+  if (type->narrow && dtype == BALUN_F32 && balun_tensor_dtype(x) == BALUN_F64)
+    x = balun_narrowed(g, type, x);
+  s->out[0] = balun_convert(g, x, dtype);
 
-static void lower_bitcast(balun_site *s) {
-  balun_dtype from = balun_tensor_dtype(s->in[0]), to = balun_site_result(s, 0)->dtype;
-  if ((from == BALUN_BOOL) != (to == BALUN_BOOL))
-    balun_site_refuse(s, "packing booleans as bits");
-  s->out[0] = balun_bitcast(s->g, s->in[0], to);
+  if (type->narrow && balun_dtype_is(dtype, BALUN_INTEGERS) && balun_tensor_is(x, BALUN_FLOATS)) {
+    int count = 1 << type->narrow->bits, lowest = dtype == BALUN_I8 ? -count / 2 : 0;
+    balun_tensor *raised = balun_with_number(g, BALUN_MAXIMUM, s->out[0], lowest);
+    s->out[0] = balun_with_number(g, BALUN_MINIMUM, raised, lowest + count - 1);
+  }
 }
 
 // ---- reduce_precision, on the bits of the float
@@ -185,7 +209,8 @@ const balun_rule balun_elementwise_rules[] = {
     {"stablehlo.select", 3, 1, lower_select, 0, true},
     {"stablehlo.clamp", 3, 1, lower_clamp, 0, true},
     {"stablehlo.convert", 1, 1, lower_convert, 0, true},
-    {"stablehlo.bitcast_convert", 1, 1, lower_bitcast, 0, true},
+    {"stablehlo.uniform_quantize", 1, 1, lower_convert, 0, true},
+    {"stablehlo.uniform_dequantize", 1, 1, lower_convert, 0, true},
     {"stablehlo.reduce_precision", 1, 1, lower_reduce_precision, 0, true},
     {0},
 };

@@ -7,7 +7,7 @@
 
 // Operands of different types meet in the result's.
 static balun_dtype unify_operands(balun_site *s) {
-  balun_dtype dtype = balun_site_result(s, 0)->dtype;
+  balun_dtype dtype = balun_site_dtype(s, 0);
   if (balun_tensor_dtype(s->in[0]) != balun_tensor_dtype(s->in[1]))
     for (int i = 0; i < 2; i++)
       s->in[i] = balun_convert(s->g, s->in[i], dtype);
@@ -26,13 +26,17 @@ static balun_axes read_side(const balun_site *s, const char *pretty, const char 
   return balun_axes_of(s, pair->items.items[side], rank);
 }
 
-static void lower_dot_general(balun_site *s) {
-  balun_dot_config config = {
+static balun_dot_config read_dot_config(const balun_site *s) {
+  return (balun_dot_config){
       .x_batch = read_side(s, "batching_dims", "lhs_batching_dimensions", 0),
       .y_batch = read_side(s, "batching_dims", "rhs_batching_dimensions", 1),
       .x_contract = read_side(s, "contracting_dims", "lhs_contracting_dimensions", 0),
       .y_contract = read_side(s, "contracting_dims", "rhs_contracting_dimensions", 1),
   };
+}
+
+static void lower_dot_general(balun_site *s) {
+  balun_dot_config config = read_dot_config(s);
   balun_dtype dtype = unify_operands(s);
   s->out[0] = balun_dot(s->g, s->in[0], s->in[1], &config, dtype);
 }
@@ -41,6 +45,77 @@ static void lower_dot(balun_site *s) {
   balun_dot_config config = {.x_contract = {1, {balun_rank(s->in[0]) - 1}}, .y_contract = {1, {0}}};
   balun_dtype dtype = unify_operands(s);
   s->out[0] = balun_dot(s->g, s->in[0], s->in[1], &config, dtype);
+}
+
+// ---- ragged_dot, as the products of all groups with a mask
+
+// Zero wherever the position along `ragged` lies outside the group along `group`.
+static balun_tensor *mask_groups(const balun_site *s, balun_tensor *x, int group, int ragged) {
+  balun_graph *g = s->g;
+  balun_shape shape = *balun_tensor_shape(x);
+  balun_tensor *sizes = balun_convert(g, s->in[2], BALUN_I32);
+  balun_tensor *ends = balun_cumulative(g, BALUN_ADD, sizes, 0);
+  balun_tensor *starts = balun_binary(g, BALUN_SUBTRACT, ends, sizes);
+
+  balun_tensor *position = balun_iota(g, BALUN_I32, shape, ragged);
+  balun_tensor *inside = balun_binary(
+      g, BALUN_AND, balun_binary(g, BALUN_LESS, position, balun_broadcast(g, ends, shape, &group)),
+      balun_binary(g, BALUN_GREATER_EQUAL, position, balun_broadcast(g, starts, shape, &group)));
+  return balun_select(g, inside, x, balun_scalar(g, balun_tensor_dtype(x), 0));
+}
+
+// How many axes below `axis` are neither batched nor contracted.
+static int free_axes_below(int axis, const balun_axes *batch, const balun_axes *contract) {
+  int count = 0;
+  for (int k = 0; k < axis; k++)
+    count += !balun_axes_contain(batch, k) && !balun_axes_contain(contract, k);
+  return count;
+}
+
+// Each row meets the matrix of its group.
+static balun_tensor *dot_ragged_rows(balun_site *s, balun_dot_config c, int ragged) {
+  int group = balun_site_axis(s, "rhs_group_dimensions", balun_rank(s->in[1]));
+  int row_axis = c.x_batch.count + free_axes_below(ragged, &c.x_batch, &c.x_contract);
+  int group_axis =
+      balun_rank(s->in[0]) - c.x_contract.count + free_axes_below(group, &c.y_batch, &c.y_contract);
+  balun_tensor *all = balun_dot(s->g, s->in[0], s->in[1], &c, balun_site_dtype(s, 0));
+  return balun_reduce(s->g, BALUN_ADD, mask_groups(s, all, group_axis, row_axis),
+                      (balun_axes){1, {group_axis}});
+}
+
+static void shift_axes(balun_axes *axes) {
+  for (int i = 0; i < axes->count; i++)
+    axes->axes[i]++;
+}
+
+// Each group has a sum of its own, along a new first axis.
+static balun_tensor *dot_ragged_sums(balun_site *s, balun_dot_config c, int ragged) {
+  balun_graph *g = s->g;
+  balun_shape shape = {1, {balun_node_elements(s->in[2]->node)}};
+  int axes[BALUN_MAX_RANK];
+  for (int k = 0; k < balun_rank(s->in[0]); k++) {
+    axes[k] = shape.rank;
+    shape.dims[shape.rank++] = balun_tensor_shape(s->in[0])->dims[k];
+  }
+  balun_tensor *x = mask_groups(s, balun_broadcast(g, s->in[0], shape, axes), 0, ragged + 1);
+  shift_axes(&c.x_batch);
+  shift_axes(&c.x_contract);
+
+  balun_tensor *sums = balun_dot(g, x, s->in[1], &c, balun_site_dtype(s, 0));
+  return balun_merge_axes(s, sums, &(balun_axes){1, {c.x_batch.count}});
+}
+
+static void lower_ragged_dot(balun_site *s) {
+  if (balun_rank(s->in[2]) != 1 || balun_rank(s->in[0]) == BALUN_MAX_RANK)
+    balun_site_refuse(s, "a batch of group sizes, or an operand of rank %d,", BALUN_MAX_RANK);
+  balun_dot_config config = read_dot_config(s);
+  int ragged = balun_site_axis(s, "lhs_ragged_dimensions", balun_rank(s->in[0]));
+  if (balun_axes_contain(&config.x_batch, ragged))
+    lower_dot_general(s);
+  else if (balun_axes_contain(&config.x_contract, ragged))
+    s->out[0] = dot_ragged_sums(s, config, ragged);
+  else
+    s->out[0] = dot_ragged_rows(s, config, ragged);
 }
 
 // ---- Convolution
@@ -74,6 +149,16 @@ static balun_tensor *to_builder_layout(balun_graph *g, balun_tensor *x, balun_ax
   return balun_transpose(g, x, order);
 }
 
+static void read_padding_operand(const balun_site *s, int count, balun_window *windows) {
+  int64_t padding[2 * BALUN_MAX_RANK];
+  balun_site_known(s, 2, 2 * count, padding);
+  const int64_t *pair = padding;
+  for (int k = 0; k < count; k++, pair += 2) {
+    windows[k].pad_low = pair[0];
+    windows[k].pad_high = pair[1];
+  }
+}
+
 static void lower_convolution(balun_site *s) {
   int rank = balun_rank(s->in[0]);
   if (rank < 2 || balun_rank(s->in[1]) != rank)
@@ -93,6 +178,8 @@ static void lower_convolution(balun_site *s) {
       .batch_groups = balun_site_integer_or(s, "batch_group_count", 1),
   };
   balun_site_windows(s, rank - 2, config.windows);
+  if (s->n_in == 3)
+    read_padding_operand(s, rank - 2, config.windows);
   balun_tensor *y = balun_convolution(s->g, x, kernel, &config, dtype);
   s->out[0] = balun_transpose(s->g, y, read_layout(s, 2, "bf", rank).axes);
 }
@@ -142,35 +229,15 @@ static void lower_eigh(balun_site *s) {
   s->out[0] = balun_eigh(s->g, s->in[0], config[0] == '1', &s->out[1]);
 }
 
-// ---- Batch normalization
-
-static balun_tensor *per_feature(const balun_site *s, balun_tensor *values, int axis) {
-  if (balun_rank(values) != 1)
-    balun_site_invalid(s, "its parameters must be vectors");
-  return balun_broadcast(s->g, values, *balun_tensor_shape(s->in[0]), &axis);
-}
-
-static void lower_batch_norm(balun_site *s) {
-  balun_graph *g = s->g;
-  balun_tensor *x = s->in[0], *scale = s->in[1], *offset = s->in[2], *mean = s->in[3];
-  int axis = balun_site_axis(s, "feature_index", balun_rank(x));
-  double epsilon = balun_mlir_real(&s->reader->source, balun_site_attribute(s, "epsilon"));
-
-  balun_tensor *variance = balun_with_number(g, BALUN_ADD, s->in[4], epsilon);
-  balun_tensor *gain = balun_binary(g, BALUN_DIVIDE, scale, balun_unary(g, BALUN_SQRT, variance));
-  x = balun_binary(g, BALUN_SUBTRACT, x, per_feature(s, mean, axis));
-  x = balun_binary(g, BALUN_MULTIPLY, x, per_feature(s, gain, axis));
-  s->out[0] = balun_binary(g, BALUN_ADD, x, per_feature(s, offset, axis));
-}
-
 const balun_rule balun_linear_rules[] = {
     {"stablehlo.dot", 2, 1, lower_dot, 0, false},
     {"stablehlo.dot_general", 2, 1, lower_dot_general, 0, false},
     {"stablehlo.convolution", 2, 1, lower_convolution, 0, false},
+    {"stablehlo.dynamic_conv", 3, 1, lower_convolution, 0, false},
+    {"chlo.ragged_dot", 3, 1, lower_ragged_dot, 0, false},
     {"stablehlo.fft", 1, 1, lower_fft, 0, false},
     {"stablehlo.cholesky", 1, 1, lower_cholesky, 0, false},
     {"stablehlo.triangular_solve", 2, 1, lower_triangular_solve, 0, false},
-    {"stablehlo.batch_norm_inference", 5, 1, lower_batch_norm, 0, false},
     {"@LuDecomposition", 1, 3, lower_lu, 0, false},
     {"@Eigh", 1, 2, lower_eigh, 0, false},
     {0},

@@ -5,7 +5,7 @@
 // its axis. Any other region is applied to whole tensors, pairing neighbours until one is left.
 #include "stablehlo/lower.h"
 
-enum { MAX_GENERAL_WINDOW = 256 };
+enum { MAX_GENERAL_WINDOW = 256, MAX_SHORT_WINDOW = 16 };
 
 // Operands are the inputs and then their initial values. The inputs take the results' types.
 static balun_tensor **prepare_inputs(balun_site *s) {
@@ -15,8 +15,8 @@ static balun_tensor **prepare_inputs(balun_site *s) {
   for (int i = 0; i < s->n_out; i++) {
     if (balun_rank(initial[i]) || !balun_has_shape(s->in[i], balun_tensor_shape(s->in[0])))
       balun_site_invalid(s, "its inputs must have one shape, and its initial values be scalars");
-    s->in[i] = balun_convert(s->g, s->in[i], balun_site_result(s, i)->dtype);
-    initial[i] = balun_convert(s->g, initial[i], balun_site_result(s, i)->dtype);
+    s->in[i] = balun_convert(s->g, s->in[i], balun_site_dtype(s, i));
+    initial[i] = balun_convert(s->g, initial[i], balun_site_dtype(s, i));
   }
   return initial;
 }
@@ -211,13 +211,42 @@ static int64_t unrolled_elements(const balun_site *s, const balun_window *window
   return elements;
 }
 
+// Doubles the reach of every element in each round.
+static balun_tensor **accumulate_by_doubling(const balun_site *s, balun_tensor **initial, int axis,
+                                             bool forward) {
+  balun_tensor **totals = s->in;
+  for (int64_t reach = 1; reach < balun_tensor_shape(s->in[0])->dims[axis]; reach *= 2) {
+    int64_t low[BALUN_MAX_RANK] = {0}, high[BALUN_MAX_RANK] = {0};
+    low[axis] = forward ? reach : -reach;
+    high[axis] = -low[axis];
+    balun_tensor **moved = BALUN_NEW(s->arena, balun_tensor *, s->n_out);
+    for (int i = 0; i < s->n_out; i++)
+      moved[i] = balun_pad(s->g, totals[i], initial[i], low, high, NULL);
+    totals = forward ? combine(s, moved, totals) : combine(s, totals, moved);
+  }
+  return combine(s, initial, totals);
+}
+
+static bool is_short(const balun_site *s, const balun_window *windows) {
+  int64_t elements = 1;
+  for (int k = 0; k < balun_rank(s->in[0]) && elements <= MAX_SHORT_WINDOW; k++)
+    elements *= windows[k].size;
+  return elements <= MAX_SHORT_WINDOW;
+}
+
 static void lower_general_window(balun_site *s, balun_tensor **initial,
                                  const balun_window *windows) {
-  unrolled_elements(s, windows);
-  balun_window bare[BALUN_MAX_RANK];
-  for (int i = 0; i < s->n_out; i++)
-    s->in[i] = apply_padding(s->g, s->in[i], initial[i], windows, bare);
-  balun_tensor **totals = fold_window(s, initial, s->in, bare, 0);
+  balun_tensor **totals;
+  int axis = cumulative_axis(balun_tensor_shape(s->in[0]), windows);
+  if (axis >= 0 && !is_short(s, windows)) {
+    totals = accumulate_by_doubling(s, initial, axis, windows[axis].pad_low);
+  } else {
+    unrolled_elements(s, windows);
+    balun_window bare[BALUN_MAX_RANK];
+    for (int i = 0; i < s->n_out; i++)
+      s->in[i] = apply_padding(s->g, s->in[i], initial[i], windows, bare);
+    totals = fold_window(s, initial, s->in, bare, 0);
+  }
   for (int i = 0; i < s->n_out; i++)
     s->out[i] = totals[i];
 }
@@ -232,13 +261,27 @@ static void read_windows(const balun_site *s, balun_window *windows) {
       balun_site_invalid(s, "window_dimensions must be positive");
 }
 
+// The graph's windows cannot order complex numbers, and they combine 16-bit floats in 32 bits. A
+// long window is better for that, but a short one rounds after each step, as its region says.
+static bool needs_region(const balun_site *s, const balun_function *combiners,
+                         const balun_window *windows) {
+  for (int i = 0; i < s->n_out; i++) {
+    balun_dtype dtype = balun_tensor_dtype(s->in[i]);
+    bool orders = combiners[i] == BALUN_MINIMUM || combiners[i] == BALUN_MAXIMUM;
+    if (orders ? balun_dtype_is(dtype, BALUN_COMPLEXES)
+               : (dtype == BALUN_F16 || dtype == BALUN_BF16) && is_short(s, windows))
+      return true;
+  }
+  return false;
+}
+
 static void lower_reduce_window(balun_site *s) {
   balun_tensor **initial = prepare_inputs(s);
   balun_window windows[BALUN_MAX_RANK];
   read_windows(s, windows);
 
   const balun_function *combiners = find_combiners(s);
-  if (combiners)
+  if (combiners && !needs_region(s, combiners, windows))
     for (int i = 0; i < s->n_out; i++)
       s->out[i] = combine_windows(s->g, combiners[i], s->in[i], initial[i], windows);
   else
@@ -322,7 +365,7 @@ static void lower_select_and_scatter(balun_site *s) {
   read_windows(s, windows);
   check_source(s, windows);
 
-  balun_dtype dtype = balun_site_result(s, 0)->dtype;
+  balun_dtype dtype = balun_site_dtype(s, 0);
   balun_tensor *source = balun_convert(g, s->in[1], dtype);
   s->out[0] = balun_filled(g, balun_convert(g, s->in[2], dtype), balun_tensor_shape(s->in[0]));
   if (!balun_node_elements(source->node))

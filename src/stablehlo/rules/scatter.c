@@ -126,7 +126,7 @@ static void read_updates(scatter *c, balun_tensor *const *updates, const balun_s
   for (int i = 0; i < c->count; i++) {
     if (!balun_has_shape(updates[i], shape))
       balun_site_invalid(s, "its updates must have one shape");
-    balun_tensor *x = balun_convert(s->g, updates[i], balun_site_result(s, i)->dtype);
+    balun_tensor *x = balun_convert(s->g, updates[i], balun_site_dtype(s, i));
     c->updates[i] = balun_reshape(s->g, balun_merge_axes(s, x, &point_axes),
                                   with_first_axis(s, c->n_points, &c->window));
   }
@@ -459,7 +459,7 @@ static void lower_scatter(balun_site *s) {
   for (int i = 0; i < c.count; i++) {
     if (!balun_has_shape(s->in[i], &c.shape))
       balun_site_invalid(s, "its operands must have one shape");
-    s->out[i] = balun_convert(s->g, s->in[i], balun_site_result(s, i)->dtype);
+    s->out[i] = balun_convert(s->g, s->in[i], balun_site_dtype(s, i));
   }
   balun_shape points = read_starts(&c, s->in[c.count]);
   read_updates(&c, s->in + c.count + 1, &points);

@@ -149,12 +149,45 @@ static void lower_gather(balun_site *s) {
   };
   if (balun_site_has(s, "index_vector_dim"))
     config.index_vector_dim = balun_site_axis(s, "index_vector_dim", index_rank + 1);
-  balun_site_integers(s, "slice_sizes", rank, config.slice_sizes);
+  if (s->n_in == 3)
+    balun_site_known(s, 2, rank, config.slice_sizes);
+  else
+    balun_site_integers(s, "slice_sizes", rank, config.slice_sizes);
   s->out[0] = balun_gather(s->g, s->in[0], s->in[1], &config);
+}
+
+// ---- The dynamic ops. Most share a rule above, since the declared result gives their shape.
+
+static void lower_dynamic_pad(balun_site *s) {
+  int64_t amounts[3][BALUN_MAX_RANK];
+  for (int i = 0; i < 3; i++)
+    balun_site_known(s, 2 + i, balun_rank(s->in[0]), amounts[i]);
+  s->out[0] = balun_pad(s->g, s->in[0], s->in[1], amounts[0], amounts[1], amounts[2]);
+}
+
+// The starts may be data. The limits follow from them and the declared result.
+static void lower_real_dynamic_slice(balun_site *s) {
+  balun_graph *g = s->g;
+  int rank = balun_rank(s->in[0]);
+  int64_t strides[BALUN_MAX_RANK], spans[BALUN_MAX_RANK], reach;
+  balun_tensor *starts[BALUN_MAX_RANK];
+  const balun_shape *result = &balun_site_result(s, 0)->shape;
+  balun_site_known(s, 3, rank, strides);
+  if (result->rank != rank || !balun_has_shape(s->in[1], &(balun_shape){1, {rank}}))
+    balun_site_invalid(s, "it needs one start index for each dimension of its operand");
+
+  for (int k = 0; k < rank; k++) {
+    if (strides[k] < 1 || __builtin_mul_overflow(result->dims[k] - 1, strides[k], &reach))
+      balun_site_invalid(s, "its strides must be positive, and stay inside its operand");
+    spans[k] = balun_max(reach + 1, 0);
+    starts[k] = balun_reshape(g, balun_slice_axis(g, s->in[1], 0, k, k + 1, 1), (balun_shape){0});
+  }
+  s->out[0] = balun_slice(g, balun_dynamic_slice(g, s->in[0], starts, spans), NULL, NULL, strides);
 }
 
 const balun_rule balun_shape_rules[] = {
     {"stablehlo.constant", 0, 1, lower_constant, 0, false},
+    {"chlo.constant", 0, 1, lower_constant, 0, false},
     {"stablehlo.iota", 0, 1, lower_iota, 0, false},
     {"stablehlo.get_dimension_size", 1, 1, lower_dimension_size, 0, false},
     {"stablehlo.reshape", 1, 1, lower_reshape, 0, true},
@@ -168,5 +201,11 @@ const balun_rule balun_shape_rules[] = {
     {"stablehlo.dynamic_slice", BALUN_VARIADIC, 1, lower_dynamic_slice, 0, false},
     {"stablehlo.dynamic_update_slice", BALUN_VARIADIC, 1, lower_dynamic_update_slice, 0, false},
     {"stablehlo.gather", 2, 1, lower_gather, 0, false},
+    {"stablehlo.dynamic_iota", 1, 1, lower_iota, 0, false},
+    {"stablehlo.dynamic_reshape", 2, 1, lower_reshape, 0, false},
+    {"stablehlo.dynamic_broadcast_in_dim", 2, 1, lower_broadcast_in_dim, 0, false},
+    {"stablehlo.dynamic_gather", 3, 1, lower_gather, 0, false},
+    {"stablehlo.dynamic_pad", 5, 1, lower_dynamic_pad, 0, false},
+    {"stablehlo.real_dynamic_slice", 4, 1, lower_real_dynamic_slice, 0, false},
     {0},
 };

@@ -61,16 +61,20 @@ static balun_tensor *real_log2(balun_graph *g, balun_tensor *x) {
 
 // ---- Hyperbolic functions
 
-// From 20 up, sinh and cosh are both e^x / 2, which is still finite where e^x is not.
+// From 20 up, cosh is e^x / 2, which is still finite where e^x is not.
 static balun_tensor *unless_large(balun_graph *g, balun_tensor *x, balun_tensor *small) {
   balun_tensor *root = balun_unary(g, BALUN_EXP, times(g, x, 0.5));
   return balun_select(g, balun_with_number(g, BALUN_GREATER, x, 20),
                       mul(g, times(g, root, 0.5), root), small);
 }
 
+// From 1 up it halves inside the exponent, as CHLO defines it, and so rounds as JAX does.
 static balun_tensor *positive_sinh(balun_graph *g, balun_tensor *x) {
   balun_tensor *t = balun_unary(g, BALUN_EXPM1, x);
-  return unless_large(g, x, times(g, add(g, t, over(g, t, plus(g, t, 1))), 0.5));
+  balun_tensor *half = balun_unary(g, BALUN_EXP, plus(g, x, -M_LN2));
+  return balun_select(g, balun_with_number(g, BALUN_LESS, x, 1),
+                      times(g, add(g, t, over(g, t, plus(g, t, 1))), 0.5),
+                      sub(g, half, over(g, like(g, x, 0.25), half)));
 }
 
 static balun_tensor *real_sinh(balun_graph *g, balun_tensor *x) {
@@ -144,6 +148,76 @@ static balun_tensor *real_acos(balun_graph *g, balun_tensor *x) {
 
 static balun_tensor *real_atan(balun_graph *g, balun_tensor *x) {
   return balun_with_number(g, BALUN_ATAN2, x, 1);
+}
+
+// ---- Their complex forms, after Kahan's "Branch cuts for complex elementary functions". The sign
+// of a zero chooses the side of a cut, so the parts of a number are negated one by one.
+
+typedef struct parts {
+  balun_tensor *re, *im;
+} parts;
+
+static parts parts_of(balun_graph *g, balun_tensor *z) {
+  return (parts){balun_unary(g, BALUN_REAL, z), balun_unary(g, BALUN_IMAG, z)};
+}
+
+// sqrt(offset + sign z)
+static parts root_of(balun_graph *g, double offset, int sign, balun_tensor *z) {
+  parts p = parts_of(g, z);
+  if (sign < 0)
+    p = (parts){balun_unary(g, BALUN_NEGATE, p.re), balun_unary(g, BALUN_NEGATE, p.im)};
+  z = balun_binary(g, BALUN_COMPLEX, plus(g, p.re, offset), p.im);
+  return parts_of(g, balun_unary(g, BALUN_SQRT, z));
+}
+
+// The imaginary part of conj(a) b.
+static balun_tensor *cross(balun_graph *g, parts a, parts b) {
+  return sub(g, mul(g, a.re, b.im), mul(g, a.im, b.re));
+}
+
+static balun_tensor *complex_asin(balun_graph *g, balun_tensor *z) {
+  parts a = root_of(g, 1, -1, z), b = root_of(g, 1, 1, z);
+  balun_tensor *leg = sub(g, mul(g, a.re, b.re), mul(g, a.im, b.im));
+  return balun_binary(g, BALUN_COMPLEX, balun_binary(g, BALUN_ATAN2, parts_of(g, z).re, leg),
+                      real_asinh(g, cross(g, a, b)));
+}
+
+static balun_tensor *complex_acos(balun_graph *g, balun_tensor *z) {
+  parts a = root_of(g, 1, -1, z), b = root_of(g, 1, 1, z);
+  return balun_binary(g, BALUN_COMPLEX, times(g, balun_binary(g, BALUN_ATAN2, a.re, b.re), 2),
+                      real_asinh(g, cross(g, b, a)));
+}
+
+static balun_tensor *complex_acosh(balun_graph *g, balun_tensor *z) {
+  parts a = root_of(g, -1, 1, z), b = root_of(g, 1, 1, z);
+  return balun_binary(g, BALUN_COMPLEX,
+                      real_asinh(g, add(g, mul(g, a.re, b.re), mul(g, a.im, b.im))),
+                      times(g, balun_binary(g, BALUN_ATAN2, a.im, b.re), 2));
+}
+
+static balun_tensor *complex_atanh(balun_graph *g, balun_tensor *z) {
+  parts p = parts_of(g, z);
+  balun_tensor *x = balun_unary(g, BALUN_ABS, p.re), *gap = sub(g, like(g, x, 1), x);
+  balun_tensor *distance = balun_binary(g, BALUN_HYPOT, gap, p.im);
+  balun_tensor *excess = times(g, over(g, over(g, x, distance), distance), 4);
+  balun_tensor *re = times(g, balun_unary(g, BALUN_LOG1P, excess), 0.25);
+  balun_tensor *leg = sub(g, mul(g, gap, plus(g, x, 1)), mul(g, p.im, p.im));
+  balun_tensor *im = times(g, balun_binary(g, BALUN_ATAN2, p.im, times(g, leg, 0.5)), 0.5);
+  return balun_binary(g, BALUN_COMPLEX, mul(g, balun_unary(g, BALUN_SIGN, p.re), re), im);
+}
+
+// Swapping the parts before and after turns a circular function into a hyperbolic one, and back.
+static balun_tensor *swap_parts(balun_graph *g, balun_tensor *z) {
+  parts p = parts_of(g, z);
+  return balun_binary(g, BALUN_COMPLEX, p.im, p.re);
+}
+
+static balun_tensor *complex_asinh(balun_graph *g, balun_tensor *z) {
+  return swap_parts(g, complex_asin(g, swap_parts(g, z)));
+}
+
+static balun_tensor *complex_atan(balun_graph *g, balun_tensor *z) {
+  return swap_parts(g, complex_atanh(g, swap_parts(g, z)));
 }
 
 // ---- The inverse error function
@@ -249,6 +323,48 @@ static balun_tensor *real_digamma(balun_graph *g, balun_tensor *x) {
   return balun_select(g, a.is_reflected, sub(g, y, pole), y);
 }
 
+// Hurwitz's sum of (q + k)^-x for q > 0: its first terms, and the rest by Euler and Maclaurin.
+static balun_tensor *positive_zeta(balun_graph *g, balun_tensor *x, balun_tensor *q) {
+  enum { TERMS = 12 };
+  balun_tensor *a = plus(g, q, TERMS), *square = mul(g, a, a), *series = like(g, x, 0);
+  for (int k = BALUN_COUNT(bernoulli); k > 0; k--) {
+    balun_tensor *rise =
+        k > 1 ? mul(g, plus(g, x, 2 * k - 3), plus(g, x, 2 * k - 2)) : mul(g, x, a);
+    series = times(g, plus(g, series, bernoulli[k - 1]), 1. / (2 * k * (2 * k - 1)));
+    series = mul(g, series, over(g, rise, square));
+  }
+
+  balun_tensor *exponent = balun_unary(g, BALUN_NEGATE, x);
+  balun_tensor *tail = add(g, over(g, a, plus(g, x, -1)), plus(g, series, 0.5));
+  balun_tensor *sum = mul(g, tail, balun_binary(g, BALUN_POWER, a, exponent));
+  for (int k = TERMS - 1; k >= 0; k--)
+    sum = add(g, sum, balun_binary(g, BALUN_POWER, plus(g, q, k), exponent));
+  return sum;
+}
+
+// The terms below zero are the difference of two sums above it. A pole of odd order is NaN.
+static balun_tensor *real_zeta(balun_graph *g, balun_tensor *x, balun_tensor *q) {
+  balun_tensor *one = like(g, x, 1), *is_positive = balun_with_number(g, BALUN_GREATER, q, 0);
+  balun_tensor *first = balun_select(g, is_positive, q, sub(g, q, balun_unary(g, BALUN_FLOOR, q)));
+  balun_tensor *sign = balun_binary(g, BALUN_POWER, like(g, x, -1), x);
+  balun_tensor *below =
+      sub(g, positive_zeta(g, x, sub(g, one, first)), positive_zeta(g, x, sub(g, one, q)));
+  below = balun_select(g, balun_with_number(g, BALUN_EQUAL, first, 0), like(g, x, INFINITY), below);
+
+  balun_tensor *y = positive_zeta(g, x, first);
+  y = balun_select(g, is_positive, y, add(g, y, mul(g, sign, below)));
+  y = balun_select(g, balun_with_number(g, BALUN_EQUAL, x, 1), like(g, x, INFINITY), y);
+  return balun_select(g, balun_with_number(g, BALUN_LESS, x, 1), like(g, x, NAN), y);
+}
+
+static balun_tensor *real_polygamma(balun_graph *g, balun_tensor *n, balun_tensor *x) {
+  balun_tensor *order = plus(g, n, 1);
+  balun_tensor *factor = mul(g, balun_binary(g, BALUN_POWER, like(g, x, -1), order),
+                             balun_unary(g, BALUN_EXP, real_lgamma(g, order)));
+  return balun_select(g, balun_with_number(g, BALUN_EQUAL, n, 0), real_digamma(g, x),
+                      mul(g, factor, real_zeta(g, order, x)));
+}
+
 // The power series up to 20 and the asymptotic one from there (DLMF 10.25.2 and 10.40.1), each
 // nested by the ratios of its terms.
 static balun_tensor *positive_bessel_i1e(balun_graph *g, balun_tensor *x) {
@@ -291,13 +407,13 @@ static const struct {
   formula *for_real, *for_complex;
   bool in_float64;
 } formulas[] = {
-    [EXP2] = {any_exp2, any_exp2, false},      [LOG2] = {real_log2, plain_log2, false},
-    [SINH] = {real_sinh, complex_sinh, false}, [COSH] = {real_cosh, complex_cosh, false},
-    [ASINH] = {real_asinh, NULL, false},       [ACOSH] = {real_acosh, NULL, false},
-    [ATANH] = {real_atanh, NULL, false},       [ASIN] = {real_asin, NULL, false},
-    [ACOS] = {real_acos, NULL, false},         [ATAN] = {real_atan, NULL, false},
-    [ERF_INV] = {real_erf_inv, NULL, false},   [LGAMMA] = {real_lgamma, NULL, true},
-    [DIGAMMA] = {real_digamma, NULL, true},    [I1E] = {real_bessel_i1e, NULL, true},
+    [EXP2] = {any_exp2, any_exp2, false},         [LOG2] = {real_log2, plain_log2, false},
+    [SINH] = {real_sinh, complex_sinh, false},    [COSH] = {real_cosh, complex_cosh, false},
+    [ASINH] = {real_asinh, complex_asinh, false}, [ACOSH] = {real_acosh, complex_acosh, false},
+    [ATANH] = {real_atanh, complex_atanh, false}, [ASIN] = {real_asin, complex_asin, false},
+    [ACOS] = {real_acos, complex_acos, false},    [ATAN] = {real_atan, complex_atan, false},
+    [ERF_INV] = {real_erf_inv, NULL, false},      [LGAMMA] = {real_lgamma, NULL, true},
+    [DIGAMMA] = {real_digamma, NULL, true},       [I1E] = {real_bessel_i1e, NULL, true},
 };
 
 static void require_floats(const balun_site *s) {
@@ -322,6 +438,15 @@ static void lower_formula(balun_site *s) {
   s->out[0] = balun_convert(s->g, f(s->g, balun_convert(s->g, s->in[0], wide)), dtype);
 }
 
+// The variant is set for polygamma.
+static void lower_zeta(balun_site *s) {
+  require_floats(s);
+  balun_tensor *x = balun_convert(s->g, s->in[0], BALUN_F64);
+  balun_tensor *y = balun_convert(s->g, s->in[1], BALUN_F64);
+  s->out[0] = balun_convert(s->g, (s->rule->variant ? real_polygamma : real_zeta)(s->g, x, y),
+                            balun_tensor_dtype(s->in[0]));
+}
+
 static void lower_square(balun_site *s) {
   s->out[0] = mul(s->g, s->in[0], s->in[0]);
 }
@@ -333,9 +458,16 @@ static void lower_is_inf(balun_site *s) {
   s->out[0] = balun_with_number(s->g, BALUN_EQUAL, x, s->rule->variant < 0 ? -INFINITY : INFINITY);
 }
 
+static void require_core_type(const balun_site *s) {
+  const balun_narrow_type *narrow = balun_site_result(s, 0)->narrow;
+  if (narrow)
+    balun_site_refuse(s, "the type %s", narrow->name);
+}
+
 // One step in the total order, from the zero that is nearer to y if x is a zero.
 static void lower_next_after(balun_site *s) {
   require_floats(s);
+  require_core_type(s);
   balun_graph *g = s->g;
   balun_tensor *x = s->in[0], *y = s->in[1];
   balun_tensor *rises = balun_binary(g, BALUN_LESS, x, y);
@@ -365,10 +497,30 @@ static void lower_fma(balun_site *s) {
   s->out[0] = balun_convert(s->g, sum, dtype);
 }
 
+// From the products of 32-bit halves. With sign, only the upper halves have one.
+static balun_tensor *long_mulhi(balun_graph *g, balun_tensor *x, balun_tensor *y) {
+  balun_function down =
+      balun_tensor_is(x, BALUN_SIGNED) ? BALUN_SHIFT_RIGHT_ARITHMETIC : BALUN_SHIFT_RIGHT_LOGICAL;
+  balun_tensor *x0 = balun_with_number(g, BALUN_AND, x, UINT32_MAX);
+  balun_tensor *y0 = balun_with_number(g, BALUN_AND, y, UINT32_MAX);
+  balun_tensor *x1 = balun_with_number(g, down, x, 32), *y1 = balun_with_number(g, down, y, 32);
+
+  balun_tensor *carry = balun_with_number(g, BALUN_SHIFT_RIGHT_LOGICAL, mul(g, x0, y0), 32);
+  balun_tensor *first = add(g, mul(g, x1, y0), carry);
+  balun_tensor *second = add(g, mul(g, x0, y1), balun_with_number(g, BALUN_AND, first, UINT32_MAX));
+  return add(g, mul(g, x1, y1),
+             add(g, balun_with_number(g, down, first, 32), balun_with_number(g, down, second, 32)));
+}
+
 static void lower_mulhi(balun_site *s) {
   balun_dtype dtype = balun_tensor_dtype(s->in[0]);
   if (!balun_dtype_is(dtype, BALUN_INTEGERS))
     balun_site_invalid(s, "it needs integers, not %s", balun_dtype_name(dtype));
+  require_core_type(s);
+  if (balun_dtype_size(dtype) == 8) {
+    s->out[0] = long_mulhi(s->g, s->in[0], s->in[1]);
+    return;
+  }
   balun_tensor *high =
       balun_with_number(s->g, BALUN_SHIFT_RIGHT_LOGICAL, wide_product(s, BALUN_I64),
                         8.0 * (double)balun_dtype_size(dtype));
@@ -392,6 +544,8 @@ const balun_rule balun_special_rules[] = {
     {"chlo.lgamma", 1, 1, lower_formula, LGAMMA, true},
     {"chlo.digamma", 1, 1, lower_formula, DIGAMMA, true},
     {"chlo.bessel_i1e", 1, 1, lower_formula, I1E, true},
+    {"chlo.zeta", 2, 1, lower_zeta, false, true},
+    {"chlo.polygamma", 2, 1, lower_zeta, true, true},
     {"chlo.square", 1, 1, lower_square, 0, true},
     {"chlo.is_inf", 1, 1, lower_is_inf, 0, true},
     {"chlo.is_pos_inf", 1, 1, lower_is_inf, 1, true},
