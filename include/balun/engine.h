@@ -37,6 +37,7 @@ typedef struct balun_port {
 typedef struct balun_size_info {
   const char *name;
   int64_t bound;
+  int64_t least; // 0, unless a module with symbolic shapes needs more
 } balun_size_info;
 
 typedef struct balun_kernel_info {

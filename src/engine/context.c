@@ -198,9 +198,10 @@ balun_status balun_context_set_size(balun_context *context, int size, int64_t va
                                     balun_error *err) {
   const balun_engine_info *info = &context->engine->info;
   BALUN_TRY(check_number("run-time size", size, info->n_sizes, err));
-  if (value < 0 || value > info->sizes[size].bound)
-    return balun_fail(err, BALUN_INVALID, "size '%s' is %" PRId64 ": expected 0 to %" PRId64,
-                      info->sizes[size].name, value, info->sizes[size].bound);
+  if (value < info->sizes[size].least || value > info->sizes[size].bound)
+    return balun_fail(
+        err, BALUN_INVALID, "size '%s' is %" PRId64 ": expected %" PRId64 " to %" PRId64,
+        info->sizes[size].name, value, info->sizes[size].least, info->sizes[size].bound);
 
   context->resized |= value != context->sizes[size];
   context->sizes[size] = value;

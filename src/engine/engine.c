@@ -98,6 +98,7 @@ static void describe_ports(balun_engine *engine, const balun_graph *g) {
   for (int i = 0; i < g->sizes.count; i++) {
     sizes[i].name = balun_format(&engine->arena, "%s", g->sizes.items[i].name);
     sizes[i].bound = g->sizes.items[i].bound;
+    sizes[i].least = g->sizes.items[i].least;
   }
 
   balun_engine_info *info = &engine->info;

@@ -134,12 +134,15 @@ static const balun_index *get_leaf(reader *r, balun_atom_kind kind) {
   int id =
       get_below(r, kind == BALUN_ATOM_VARIABLE ? 2 * BALUN_MAX_RANK
                                                : BALUN_FIRST_LOOP + (int64_t)g->loop_parents.count);
-  int64_t low = get(r, 0, 0), high = get(r, 1, INT32_MAX);
+  int64_t low = get(r, 0, kind == BALUN_ATOM_SYMBOL && id < BALUN_FIRST_LOOP ? INT32_MAX : 0);
+  int64_t high = get(r, low + 1, INT32_MAX);
   if (kind == BALUN_ATOM_VARIABLE)
     return balun_index_variable(&g->pool, id, high + 1);
 
   if (id < BALUN_FIRST_LOOP) {
     expect(r, id < g->sizes.count && high == g->sizes.items[id].bound, "a size is not declared");
+    int64_t *least = &g->sizes.items[id].least;
+    *least = low > *least ? low : *least;
   } else {
     int64_t *last_step = &r->loops[id - BALUN_FIRST_LOOP].last_step;
     expect(r, *last_step == 0, "a loop has two steps");
@@ -284,7 +287,9 @@ static balun_graph_port get_port(reader *r, bool is_input) {
            size >= 0 && size < BALUN_FIRST_LOOP && !length->variables && length->low >= 0 &&
                length->high <= x->shape.dims[k],
            "a length does not fit its axis");
-    expect(r, !is_input || length == balun_index_symbol(&r->g->pool, size, 0, x->shape.dims[k]),
+    expect(r,
+           !is_input ||
+               length == balun_index_symbol(&r->g->pool, size, length->low, x->shape.dims[k]),
            "an input's length is not a size");
   }
   return port;
@@ -315,7 +320,7 @@ static void get_declarations(reader *r) {
 
   for (int count = get_below(r, BALUN_MAX_SIZES + 1); count > 0; count--) {
     const char *name = get_string(r);
-    BALUN_PUSH(&g->arena, g->sizes, (balun_graph_size){name, get(r, 0, INT32_MAX)});
+    BALUN_PUSH(&g->arena, g->sizes, (balun_graph_size){name, .bound = get(r, 0, INT32_MAX)});
   }
   for (int count = get_count(r); count > 0; count--)
     balun_new_loop(g, get_loop(r));

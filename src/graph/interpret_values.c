@@ -266,7 +266,7 @@ void balun_values_compute(const balun_values *v, const balun_node *x, balun_elem
   if (x->op == BALUN_OP_CONSTANT)
     for (int64_t i = 0, count = balun_node_elements(x); i < count; i++)
       out[i] = balun_element_load(x->dtype, x->data, i);
-  else if (x->op == BALUN_OP_UPDATE)
+  else if (x->op == BALUN_OP_UPDATE || x->op == BALUN_OP_STORED)
     balun_values_read(v, x->in[0], out);
   else if (x->op == BALUN_OP_REDUCE)
     reduce(v, x, out);

@@ -50,7 +50,7 @@ typedef struct balun_graph_port {
 
 typedef struct balun_graph_size {
   const char *name;
-  int64_t bound;
+  int64_t bound, least;
 } balun_graph_size;
 
 // Symbols below this are run-time sizes; from it up, each is the step of one loop.
@@ -157,8 +157,14 @@ const balun_node *balun_node_fft(balun_graph *g, balun_fft_kind kind, const balu
 // The scheduler makes these from FFTs.
 const balun_node *balun_node_butterfly(balun_graph *g, const balun_node *x, int axis, bool inverse);
 
-// STORED: x itself, which the scheduler must put in memory as it is shaped.
+// STORED: x itself, which the scheduler must put in memory as it is shaped. If attr.number is set,
+// it fences the piece with that number, which is to be one kernel: it is an operand or else result
+// attr.variant - 1. The first result's map may hold a tile size, or 0, for each axis.
 const balun_node *balun_node_stored(balun_graph *g, const balun_node *x);
+
+static inline bool balun_node_is_fence(const balun_node *x) {
+  return x->op == BALUN_OP_STORED && x->attr.number;
+}
 
 // Factorizations of the last two axes, [m, n], in 32 or 64 bits. Side results ride along as extra
 // rows or columns of the same type, so that each is one tensor.

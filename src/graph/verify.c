@@ -198,8 +198,9 @@ static bool fits_its_op(const balun_node *x) {
   case BALUN_OP_BUTTERFLY:
     return x->attr.number >= 0 && x->attr.number < x->shape.rank && alike(x, x->in[0]) &&
            balun_dtype_is(x->dtype, BALUN_COMPLEXES);
-  case BALUN_OP_STORED: // only the scheduler makes these
-    return false;
+  case BALUN_OP_STORED: // only the scheduler makes those that fence no piece
+    return x->attr.number > 0 && alike(x, x->in[0]) && !x->in[0]->loop &&
+           (x->n_map == 0 || x->n_map == x->shape.rank);
   case BALUN_OP_UPDATE:
     return update_is_valid(x);
   case BALUN_OP_LOOP:
@@ -215,7 +216,8 @@ bool balun_node_is_valid(const balun_graph *g, const balun_node *model) {
   balun_op op = model->op;
   if (balun_ops[op].operands >= 0 && model->n_in != balun_ops[op].operands)
     return false;
-  if (op != BALUN_OP_VIEW && model->n_map != (op == BALUN_OP_INDEX || op == BALUN_OP_CHOOSE))
+  if (op != BALUN_OP_VIEW && op != BALUN_OP_STORED &&
+      model->n_map != (op == BALUN_OP_INDEX || op == BALUN_OP_CHOOSE))
     return false;
   if ((model->attr.loop != 0) != (op == BALUN_OP_CARRY || op == BALUN_OP_LOOP))
     return false;

@@ -107,7 +107,9 @@ const char *balun_explain(const balun_assembly *a) {
     print_extents(&text, &array->digits, (*region)->box);
     balun_print(&text, " of array %d from an earlier kernel: %s\n", array->id,
                 array->is_output ? "it is an output"
-                                 : "computing it in each work-group was estimated to cost more");
+                : balun_node_is_fence(array->node)
+                    ? "it enters or leaves a piece that is to be one kernel"
+                    : "computing it in each work-group was estimated to cost more");
   }
   return text.data;
 }

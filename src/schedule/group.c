@@ -10,7 +10,7 @@
 // way and launched once for each step.
 #include <string.h>
 
-#include "schedule/tiling.h"
+#include "schedule/piece.h"
 
 enum { BEAM_WIDTH = 4 };
 
@@ -127,7 +127,9 @@ static sequence cut(grouper g, const balun_stages *units, const balun_stages *ne
     if (!g.buckets[1 + order].count)
       continue;
     balun_stage *unit = units->items[order];
-    balun_candidates candidates = balun_candidates_for(g.plan, unit, !unit->update);
+    balun_candidates candidates = balun_ends_piece(g.plan, unit)
+                                      ? balun_piece_candidates(g.plan, unit)
+                                      : balun_candidates_for(g.plan, unit, !unit->update);
     offer_to_spread(&g, unit, &candidates);
     BALUN_EACH (from, g.buckets[1 + order])
       BALUN_EACH (candidate, candidates)

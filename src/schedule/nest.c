@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "schedule/plan.h"
+#include "schedule/piece.h"
 
 enum { SIBLING_SEARCH = 16 };
 
@@ -116,6 +116,14 @@ static void add_to_bundle(balun_plan *plan, balun_stage *bundle, balun_array *ou
   output->unit = bundle;
 }
 
+static balun_stage *new_bundle(balun_plan *plan, balun_array *first) {
+  balun_stage *bundle = BALUN_NEW(plan->arena, balun_stage, 1);
+  *bundle = (balun_stage){first->unit->node, .order = plan->stages.count};
+  BALUN_PUSH(plan->arena, plan->stages, bundle);
+  add_to_bundle(plan, bundle, first);
+  return bundle;
+}
+
 static void bundle_outputs(balun_plan *plan) {
   bool *is_read = BALUN_NEW(plan->arena, bool, plan->arrays.count);
   BALUN_EACH (stage, plan->stages)
@@ -124,7 +132,7 @@ static void bundle_outputs(balun_plan *plan) {
   balun_arrays outputs = {0};
   BALUN_EACH (array, plan->arrays)
     if ((*array)->is_output && !is_read[(*array)->id] && (*array)->unit->array &&
-        !plan->g->sizes.count)
+        !plan->g->sizes.count && !balun_is_fence(plan, (*array)->unit))
       BALUN_PUSH(plan->arena, outputs, *array);
 
   for (int i = 0; i < outputs.count; i++) {
@@ -133,14 +141,28 @@ static void bundle_outputs(balun_plan *plan) {
     for (int j = i + 1; first->array && j < outputs.count && j < i + SIBLING_SEARCH; j++) {
       if (!outputs.items[j]->unit->array || !can_share_kernel(first, outputs.items[j]->unit))
         continue;
-      if (!bundle) {
-        bundle = BALUN_NEW(plan->arena, balun_stage, 1);
-        *bundle = (balun_stage){first->node, .order = plan->stages.count};
-        BALUN_PUSH(plan->arena, plan->stages, bundle);
-        add_to_bundle(plan, bundle, outputs.items[i]);
-      }
+      if (!bundle)
+        bundle = new_bundle(plan, outputs.items[i]);
       add_to_bundle(plan, bundle, outputs.items[j]);
     }
+  }
+}
+
+static void bundle_pieces(balun_plan *plan) {
+  balun_table last_of = {0}; // by piece: the stage of its one result so far, or its bundle
+  for (int i = 0, count = plan->stages.count; i < count; i++) {
+    balun_stage *stage = plan->stages.items[i];
+    if (!stage->array || !balun_ends_piece(plan, stage))
+      continue;
+    void **slot = balun_table_slot(plan->arena, &last_of, &stage->node->attr.number, sizeof(int));
+    balun_stage *other = *slot;
+    if (!other) {
+      *slot = stage;
+      continue;
+    }
+    if (other->array)
+      *slot = new_bundle(plan, other->array);
+    add_to_bundle(plan, *slot, stage->array);
   }
 }
 
@@ -153,6 +175,7 @@ static void renumber(const balun_stages *units) {
 
 void balun_nest(balun_plan *plan) {
   bundle_outputs(plan);
+  bundle_pieces(plan);
   nester n = {plan, BALUN_NEW(plan->arena, facts, plan->stages.count)};
   BALUN_EACH (array, plan->arrays)
     if ((*array)->is_output)

@@ -6,6 +6,8 @@
 enum { LEAF_INSTRUCTIONS = 20000 }; // that a core may waste to save a launch
 
 static bool is_leaf(const balun_array *array) {
+  if (balun_node_is_fence(array->node))
+    return false;
   if (array->kind != BALUN_ARRAY_STAGE || array->is_output || array->unit->array != array)
     return false;
   BALUN_EACH (read, array->unit->reads)

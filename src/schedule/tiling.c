@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "schedule/piece.h"
 
 enum { MAX_DEPTH = 40, FIRST_TILE_ELEMENTS = 1024, SQUARE_TILE_SIDE = 128, PATIENCE = 6 };
 
@@ -41,7 +42,7 @@ static balun_stage *next_producer(const balun_footprint *f) {
     const balun_array *array = (*region)->array;
     if (!source_of(*region) || array->unit->loop != f->loop)
       continue;
-    bool stored_anyway = false;
+    bool stored_anyway = balun_is_fence(f->plan, array->unit);
     BALUN_EACH (result, array->unit->results)
       stored_anyway = stored_anyway || (*result)->is_output;
     if (!stored_anyway && (!latest || array->unit->order > latest->order))
@@ -239,6 +240,28 @@ balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool 
     try_in_lanes(s, &candidates);
   balun_arena_release(s.arena);
   return candidates;
+}
+
+balun_candidate balun_candidate_of_all(balun_plan *plan, balun_stage *unit,
+                                       const balun_tile *wanted) {
+  search s = {plan, balun_arena_child(plan->arena), .unit = unit};
+  s.digits = &balun_tiled_array(unit, &s.whole)->digits;
+  balun_tile start = first_tile(&s), square = square_tile(&s);
+  for (int d = 0; d < s.digits->count; d++)
+    if (wanted->extents[d]) {
+      start.extents[d] = square.extents[d] = wanted->extents[d];
+      s.whole |= 1U << d; // so that no move changes it
+    }
+
+  balun_footprint *all = balun_footprint_of(plan, s.arena, unit, &start);
+  for (; next_producer(all); s.depth++)
+    balun_absorb(all, next_producer(all));
+  climb_from(&s, &start, &start);
+  climb_from(&s, &square, &square);
+
+  balun_candidate best = describe_best(&s);
+  balun_arena_release(s.arena);
+  return best;
 }
 
 balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,

@@ -19,6 +19,9 @@ typedef struct balun_candidate {
 typedef BALUN_LIST(balun_candidate) balun_candidates;
 
 balun_candidates balun_candidates_for(balun_plan *plan, balun_stage *unit, bool may_absorb);
+// The kernel that takes in every producer it may. `wanted` is 0 where the search may choose.
+balun_candidate balun_candidate_of_all(balun_plan *plan, balun_stage *unit,
+                                       const balun_tile *wanted);
 balun_footprint *balun_realize(balun_plan *plan, balun_stage *unit,
                                const balun_candidate *candidate, const balun_stages *exported);
 

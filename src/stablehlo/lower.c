@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "stablehlo/sizes.h"
+
 enum {
   MAX_DEPTH = 200,       // of calls and regions together
   MAX_LOWERED = 2000000, // operands and results, once calls are inlined
@@ -61,7 +63,8 @@ static void check_type(const balun_site *s, const balun_mlir_type *type, balun_t
   }
 
   const balun_tensor *x = tensors[0];
-  bool shape_fits = balun_has_shape(x, &type->shape) || (may_be_lifted && type->shape.rank == 0);
+  balun_shape declared = balun_declared_shape(s, type, x);
+  bool shape_fits = balun_has_shape(x, &declared) || (may_be_lifted && type->shape.rank == 0);
   if (balun_tensor_dtype(x) != type->dtype || !shape_fits)
     balun_site_invalid(s, "%s %d is declared as %s, but is %s", role, number,
                        balun_mlir_spell(s->arena, type->dtype, &type->shape),
@@ -93,7 +96,9 @@ static const balun_rule *find_rule(const balun_site *s) {
   if (is_custom)
     name = balun_format(s->arena, "@%s", balun_site_text(s, "call_target_name|0"));
 
-  const balun_rule *rule = balun_table_find(&s->reader->rules, name, strlen(name));
+  const balun_rule *rule = balun_rule_for_lengths(s, name);
+  if (!rule)
+    rule = balun_table_find(&s->reader->rules, name, strlen(name));
   if (!rule && is_custom)
     balun_site_refuse(s, "the target %.100s", name);
   if (!rule)
@@ -282,6 +287,7 @@ balun_tensors balun_lower_entry(balun_reader *reader, const balun_mlir_op *funct
   balun_site s = {.reader = reader, .g = reader->g, .arena = reader->source.arena, .op = function};
   s.place = balun_mlir_user_place(function->location);
   take_blame(&s);
+  balun_declare_sizes(&s);
 
   const balun_mlir_region *body = function->regions.items[0];
   int count = body->arguments.count;
@@ -292,8 +298,7 @@ balun_tensors balun_lower_entry(balun_reader *reader, const balun_mlir_op *funct
       balun_site_refuse(&s, "%s, in argument %.100s,",
                         type->unsupported ? type->unsupported : "a tuple", input_names[i]);
     balun_dtype dtype = type->narrow ? BALUN_U8 : type->dtype;
-    inputs[i] =
-        balun_narrow_decode(s.g, type, balun_input(s.g, input_names[i], dtype, type->shape));
+    inputs[i] = balun_narrow_decode(s.g, type, balun_entry_argument(&s, i, input_names[i], dtype));
   }
 
   balun_site frame = frame_of(&s, function);

@@ -37,6 +37,7 @@ typedef struct balun_reader {
   int64_t n_lowered;            // operands and results so far
   bool has_peers;               // the module is meant for several replicas or partitions
   int n_streams;                // of random numbers, one for each rng op so far
+  int n_pieces;                 // that are to be one kernel each, so far
   struct balun_self_test *test; // NULL unless the module is read as a test
 
   // What a fault is blamed on. Sites are on the stack, and gone by the time it is caught.
@@ -87,6 +88,10 @@ balun_tensor **balun_lower_region(const balun_site *s, int number, balun_tensors
 balun_tensor **balun_lower_pointwise(const balun_site *s, int number, balun_tensors arguments,
                                      int n_results);
 
+// Whether the op is the composite that makes one kernel of its function, and its results if so.
+bool balun_is_piece(const balun_site *s);
+balun_tensors balun_lower_piece(balun_site *s);
+
 // ---- Faults
 
 // The op breaks the specification.
@@ -114,6 +119,8 @@ void balun_site_windows(const balun_site *s, int count, balun_window *windows);
 
 // The `count` elements of an operand that has to be known at compile time.
 void balun_site_known(const balun_site *s, int operand, int count, int64_t *out);
+// A gather's dimension numbers, without its slice sizes.
+balun_gather_config balun_gather_axes(const balun_site *s);
 
 // The integers in an attribute, through any nesting. Returns how many.
 int balun_integers_of(const balun_site *s, const balun_mlir_attribute *attribute, int capacity,

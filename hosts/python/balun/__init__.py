@@ -1,11 +1,11 @@
 """Compile signal processing written in JAX into a few fused kernels for a GPU or a CPU."""
 
 from balun._array import Array
-from balun._compile import compile, jit
+from balun._compile import compile, jit, kernel, verify
 from balun._core import Error
 from balun._core import version as __version__
 from balun._engine import Engine, load
-from balun._info import Device, Kernel, Port, Timing, Tuning, devices
+from balun._info import Device, Kernel, Mismatch, Port, Timing, Tuning, devices
 
 __all__ = [
     "Array",
@@ -13,6 +13,7 @@ __all__ = [
     "Engine",
     "Error",
     "Kernel",
+    "Mismatch",
     "Port",
     "Timing",
     "Tuning",
@@ -20,5 +21,7 @@ __all__ = [
     "compile",
     "devices",
     "jit",
+    "kernel",
     "load",
+    "verify",
 ]

@@ -93,6 +93,24 @@ class Tuning:
         return self.default_us / self.tuned_us
 
 
+@dataclass(frozen=True)
+class Difference:
+    """The worst element of an array, and its error as a share of the array's largest magnitude."""
+
+    index: tuple[int, ...]
+    got: Any
+    expected: Any
+    error: float
+
+
+class Mismatch(_core.Error):
+    """An engine's results are not JAX's. The attributes describe the first operation to blame."""
+
+    op: str
+    source: str
+    difference: Difference
+
+
 def devices() -> list[Device]:
     """The devices present, the best first."""
     return [Device(*fields) for fields in _core.devices()]

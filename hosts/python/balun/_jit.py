@@ -1,5 +1,6 @@
 """What `balun.jit` returns: a function that keeps an engine for each kind of call it has seen."""
 
+import dataclasses
 import functools
 import threading
 import types
@@ -7,7 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import numpy as np
+from jax._src.core import trace_state_clean
 
+from balun import _staging
+from balun._array import Array
 from balun._core import Error
 from balun._engine import Engine
 from balun._info import Device
@@ -22,20 +27,25 @@ def _quick_type(leaf: Any) -> object:
         return type(leaf)
 
 
+def _for_jax(leaf: Any) -> Any:
+    return np.asarray(leaf) if isinstance(leaf, Array) else leaf
+
+
 class Jitted:
     def __init__(
         self,
         fn: Callable[..., Any],
         *,
         device: str | Device | None,
-        tune: bool | float,
+        options: _staging.Options,
         positions: list[int],
         names: list[str],
     ) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn = fn
         self._device = device
-        self._tune = tune
+        self._options = dataclasses.replace(options, name=getattr(fn, "__name__", "function"))
+        self._staged = jax.jit(self._stage, static_argnums=0)  # for its caches
 
         # A static argument is static however it is passed.
         known = positional_names(fn)
@@ -62,18 +72,36 @@ class Jitted:
                 [value for i, value in enumerate(args) if i not in static],
                 {name: value for name, value in kwargs.items() if name not in static},
             )
+        if not trace_state_clean():
+            return self._staged(frozenset(static.items()), *jax.tree.map(_for_jax, dynamic))
 
         leaves, treedef = jax.tree_util.tree_flatten(dynamic)
         context = treedef, jax.enable_x64.value, *static.items()
         key = context, *map(_quick_type, leaves)
         engine = self._by_quick_key.get(key)
         if engine is None:
-            if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                return self._fn(*args, **kwargs)  # becomes part of whatever is being traced
             engine = self._find_or_compile(args, kwargs, static, context)
             if all(hasattr(leaf, "dtype") or not hasattr(leaf, "__dlpack__") for leaf in leaves):
                 self._by_quick_key[key] = engine
         return engine._unflatten(engine._run(tuple(leaves)))
+
+    def _stage(self, static: frozenset[Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        values = {key: value for key, (_, value) in static}
+
+        def with_static(args: Any, kwargs: dict[str, Any]) -> Any:
+            args = list(args)
+            for position in sorted(key for key in values if isinstance(key, int)):
+                args.insert(position, values[position])
+            named = {key: value for key, value in values.items() if isinstance(key, str)}
+            return self._fn(*args, **kwargs, **named)
+
+        return _staging.call(with_static, self._options, args, kwargs)
+
+    def _traceable(self) -> Callable[..., Any]:
+        """A kernel's boundary is drawn only when it is called under a trace."""
+        if not self._options.is_kernel:
+            return self._fn
+        return functools.wraps(self._fn, updated=())(lambda *args, **kwargs: self(*args, **kwargs))
 
     def _static_values(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -105,6 +133,6 @@ class Jitted:
         with self._compiling:
             if key not in self._by_type:
                 self._by_type[key] = compile_function(
-                    self._fn, args, kwargs, self._device, self._tune, static
+                    self._traceable(), args, kwargs, self._device, self._options.tune, static
                 )
             return self._by_type[key]

@@ -1,21 +1,29 @@
 """From a JAX function and example arguments to StableHLO text and a signature."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Collection
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax._src.source_info_util import register_exclusion
 from jax.interpreters import mlir
 
-from balun import _tree
+from balun import _shapes, _tree
 from balun._core import Error
 from balun._engine import Engine
 from balun._foreign import PYTHON_SCALARS
 from balun._info import Device, dtype_named
 from balun._signature import Signature
 
+# So that messages and explanations point at the user's lines, not at this package's.
+register_exclusion(os.path.dirname(__file__) + os.sep)
+
+KEY = jax.dtypes.prng_key
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -67,6 +75,8 @@ def abstract(value: Any, name: str) -> jax.ShapeDtypeStruct:
     if type(value) in PYTHON_SCALARS:
         dtype = jax.dtypes.canonicalize_dtype(type(value))
         return jax.ShapeDtypeStruct((), dtype, weak_type=type(value) is not bool)
+    if isinstance(value, jax.ShapeDtypeStruct) and jnp.issubdtype(value.dtype, KEY):
+        return value
     if not hasattr(value, "dtype") and hasattr(value, "__dlpack__"):
         value = np.from_dlpack(value)
 
@@ -123,14 +133,41 @@ RULES: Any = ((jax.lax.linalg.eigh_p, mlir.lower_fun(eigh_call, multiple_results
 LOWERING = mlir.LoweringParameters(override_lowering_rules=RULES)
 
 
-def compile_function(
+@dataclass(frozen=True)
+class Program:
+    texts: list[str]  # the first that compiles serves
+    name: str
+    signature: Signature | None
+
+    def compile(self, device: str | Device | None) -> Engine:
+        for text in self.texts[:-1]:
+            with contextlib.suppress(Error):
+                return Engine._create(text, f"<{self.name}>", device, self.signature)
+        return Engine._create(self.texts[-1], f"<{self.name}>", device, self.signature)
+
+
+def signature_of(arguments: Iterable[tuple[str, Any]], result_def: Any) -> Signature:
+    """From the name of each argument and a value nested like it."""
+    argument_defs = {name: jax.tree.structure(value) for name, value in arguments}
+    return TracedSignature(
+        names=list(argument_defs),
+        arguments=[portable_tree(treedef) for treedef in argument_defs.values()],
+        result=portable_tree(result_def),
+        narrow=not jax.enable_x64.value,
+        argument_defs=list(argument_defs.values()),
+        result_def=result_def,
+    )
+
+
+def lower_function(
     fn: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    device: str | Device | None,
-    tune: bool | float,
     static: Collection[int | str] = (),
-) -> Engine:
+    *,
+    bounds: Mapping[str, int] | None = None,
+    platform: str = "tpu",  # needs no device, and keeps FFTs and factorizations standard operations
+) -> Program:
     """`static` holds the positions in `args` and the names in `kwargs` that are compiled in."""
     dynamic = abstract_arguments(fn, args, kwargs, static)
     jitted = jax.jit(
@@ -143,19 +180,24 @@ def compile_function(
         *(dynamic[i][1] if i in dynamic else value for i, value in enumerate(args)),
         **{name: dynamic[name][1] if name in dynamic else value for name, value in kwargs.items()},
     )
-    # This platform needs no device, and keeps FFTs and factorizations as standard operations.
-    lowered = traced.lower(lowering_platforms=("tpu",), _private_parameters=LOWERING)
+    lowered = traced.lower(lowering_platforms=(platform,), _private_parameters=LOWERING)
 
-    argument_defs = [jax.tree.structure(types) for _, types in dynamic.values()]
-    signature = TracedSignature(
-        names=[name for name, _ in dynamic.values()],
-        arguments=[portable_tree(treedef) for treedef in argument_defs],
-        result=portable_tree(lowered.out_tree),
-        narrow=not jax.enable_x64.value,
-        argument_defs=argument_defs,
-        result_def=lowered.out_tree,
-    )
+    types = jax.tree.leaves([types for _, types in dynamic.values()])
+    texts = _shapes.settle(lowered.compiler_ir(), [leaf.shape for leaf in types], bounds or {})
     name = getattr(fn, "__name__", "function")
-    engine = Engine._create(lowered.as_text(debug_info=True), f"<{name}>", device, signature)
-    examples = (args[key] if isinstance(key, int) else kwargs[key] for key in dynamic)
+    return Program(texts, name, signature_of(dynamic.values(), lowered.out_tree))
+
+
+def compile_function(
+    fn: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    device: str | Device | None,
+    tune: bool | float,
+    static: Collection[int | str] = (),
+    bounds: Mapping[str, int] | None = None,
+) -> Engine:
+    engine = lower_function(fn, args, kwargs, static, bounds=bounds).compile(device)
+    examples = [value for i, value in enumerate(args) if i not in static]
+    examples += [kwargs[name] for name in sorted(kwargs) if name not in static]
     return engine._tuned(tuple(examples), tune)

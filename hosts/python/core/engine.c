@@ -2,6 +2,8 @@
 // Python subclass, saving it, and the entry of a call.
 #include "engine.h"
 
+#include "ffi.h"
+
 typedef struct source {
   const char *text; // NULL to load the file `name`
   Py_ssize_t length;
@@ -192,6 +194,7 @@ static PyMethodDef methods[] = {
     {"_save", engine_save, METH_VARARGS, NULL},
     {"_run", balun_py_run, METH_O, NULL},
     {"_benchmark", balun_py_benchmark, METH_VARARGS, NULL},
+    {"_publish", balun_py_publish, METH_O, NULL},
     {"_tune", balun_py_tune, METH_VARARGS, NULL},
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include "array.h"
 #include "engine.h"
+#include "ffi.h"
 
 #define MAX_DEVICES 64
 
@@ -92,7 +93,11 @@ static bool add_error(PyObject *module) {
 }
 
 PyMODINIT_FUNC PyInit__core(void) { // NOLINT(bugprone-reserved-identifier): Python's naming
-  static PyMethodDef functions[] = {{"devices", list_devices, METH_NOARGS, NULL}, {0}};
+  static PyMethodDef functions[] = {
+      {"devices", list_devices, METH_NOARGS, NULL},
+      {"ffi_handler", balun_py_ffi_handler, METH_O, NULL},
+      {0},
+  };
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "balun._core", .m_size = -1,
                                    .m_methods = functions};
 

@@ -10,7 +10,7 @@ static const char *declare(balun_graph *g, const char *op, const char *name) {
 
 int balun_size(balun_graph *g, const char *name, int64_t bound) {
   BALUN_BUILDER(g, -1);
-  balun_graph_size size = {declare(g, "size", name), bound};
+  balun_graph_size size = {declare(g, "size", name), .bound = bound};
   balun_check_amount(g, "size", "bound", bound, 0);
   if (g->sizes.count == BALUN_MAX_SIZES)
     balun_unsupported(g, "size", "\"%s\" is one too many: a graph has at most %d run-time sizes",
@@ -29,7 +29,7 @@ static const balun_index *length_of_size(balun_graph *g, const char *op, int siz
   if (declared->bound != extent)
     balun_invalid(g, op, "axis %d has length %" PRId64 ", need %" PRId64 ", the bound of \"%s\"",
                   axis, extent, declared->bound, declared->name);
-  return balun_index_symbol(&g->pool, size, 0, extent);
+  return balun_index_symbol(&g->pool, size, declared->least, extent);
 }
 
 balun_tensor *balun_bounded_input(balun_graph *g, const char *name, balun_dtype dtype,

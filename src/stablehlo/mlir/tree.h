@@ -51,6 +51,7 @@ typedef struct balun_mlir_type {
   const balun_narrow_type *narrow;        // or NULL
   const balun_quantization *quantization; // or NULL; `dtype` is then that of the stored integers
   balun_shape shape;
+  unsigned dynamic; // a bit for each axis that is `?`; its extent in `shape` means nothing
   bool is_tuple;
   BALUN_LIST(const struct balun_mlir_type *) members;
   int n_tensors; // through all levels of tuples

@@ -206,7 +206,9 @@ static void parse_tensor(balun_parser *p, balun_mlir_type *type) {
   int64_t elements = 1;
   for (;;) {
     int64_t extent = 1;
-    if (balun_parser_accept(p, "?") || balun_parser_accept(p, "*"))
+    if (balun_parser_accept(p, "?"))
+      type->dynamic |= 1U << type->shape.rank;
+    else if (balun_parser_accept(p, "*"))
       type->unsupported = "a dynamic shape";
     else if (balun_is_digit(balun_parser_peek(p, 0)))
       extent = balun_parser_digits(p, "a dimension");

@@ -38,7 +38,10 @@ static void lower_call(balun_site *s) {
 }
 
 static void lower_composite(balun_site *s) {
-  set_results(s, balun_lower_call(s, balun_site_text(s, "decomposition")).items);
+  if (balun_is_piece(s))
+    set_results(s, balun_lower_piece(s).items);
+  else
+    set_results(s, balun_lower_call(s, balun_site_text(s, "decomposition")).items);
 }
 
 static void lower_map(balun_site *s) {

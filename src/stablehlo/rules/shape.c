@@ -138,7 +138,7 @@ static void lower_dynamic_update_slice(balun_site *s) {
   s->out[0] = balun_dynamic_update_slice(s->g, s->in[0], s->in[1], starts);
 }
 
-static void lower_gather(balun_site *s) {
+balun_gather_config balun_gather_axes(const balun_site *s) {
   int rank = balun_rank(s->in[0]), index_rank = balun_rank(s->in[1]);
   balun_gather_config config = {
       .offset_dims = balun_site_axes(s, "offset_dims", balun_site_result(s, 0)->shape.rank),
@@ -149,6 +149,12 @@ static void lower_gather(balun_site *s) {
   };
   if (balun_site_has(s, "index_vector_dim"))
     config.index_vector_dim = balun_site_axis(s, "index_vector_dim", index_rank + 1);
+  return config;
+}
+
+static void lower_gather(balun_site *s) {
+  int rank = balun_rank(s->in[0]);
+  balun_gather_config config = balun_gather_axes(s);
   if (s->n_in == 3)
     balun_site_known(s, 2, rank, config.slice_sizes);
   else
