@@ -8,5 +8,8 @@ find_package(balun 0.1 REQUIRED)
 add_executable(run_saved run_saved.c)
 target_link_libraries(run_saved PRIVATE balun::balun)
 
+add_executable(custom_op custom_op.c)
+target_link_libraries(custom_op PRIVATE balun::balun)
+
 add_executable(filter filter.c)
 target_link_libraries(filter PRIVATE balun::static)

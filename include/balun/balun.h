@@ -5,6 +5,7 @@
 #include "balun/device.h"
 #include "balun/engine.h"
 #include "balun/graph.h"
+#include "balun/kernel.h"
 #include "balun/stablehlo.h"
 #include "balun/status.h"
 #include "balun/types.h"

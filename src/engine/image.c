@@ -74,6 +74,7 @@ static void put_launch(writer *w, const balun_launch *launch, balun_bytes code) 
   put_word(w, launch->groups);
   put_word(w, launch->lanes);
   put_word(w, launch->local_bytes);
+  put_word(w, launch->starts_late);
   put_double(w, launch->estimated_us);
 
   put_word(w, launch->n_arguments);
@@ -216,6 +217,7 @@ static balun_launch get_launch(reader *r, balun_bytes *code) {
   launch.groups = get_word(r, INT32_MAX);
   launch.lanes = (int)get_word(r, INT32_MAX);
   launch.local_bytes = get_word(r, INT32_MAX);
+  launch.starts_late = get_word(r, 1);
   launch.estimated_us = get_double(r);
 
   launch.n_arguments = get_count(r);

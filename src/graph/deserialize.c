@@ -274,7 +274,9 @@ static const balun_node *get_node(reader *r) {
 static balun_graph_port get_port(reader *r, bool is_input) {
   balun_graph_port port = {.name = get_string(r)};
   const balun_node *x = port.tensor.node = get_earlier_node(r);
-  expect(r, !x->loop && x->op != BALUN_OP_LOOP && balun_node_elements(x) <= INT32_MAX,
+  expect(r,
+         !x->loop && x->op != BALUN_OP_LOOP && x->op != BALUN_OP_CUSTOM &&
+             balun_node_elements(x) <= INT32_MAX,
          "a port is not a tensor");
   expect(r, !is_input || x->op == BALUN_OP_INPUT, "an input is computed");
 

@@ -52,8 +52,8 @@ static bool *find_unstored(const machine *m, const bool *live) {
       continue;
     // Only a part of a choice among choices is ever read.
     bool is_cheap = x->op == BALUN_OP_VIEW || (x->op == BALUN_OP_CHOOSE && is_option[id]);
-    unstored[id] |=
-        x->op == BALUN_OP_INDEX || (is_cheap && (chain[id] < LONGEST_CHAIN || !x->n_map));
+    unstored[id] |= x->op == BALUN_OP_INDEX || x->op == BALUN_OP_CUSTOM ||
+                    (is_cheap && (chain[id] < LONGEST_CHAIN || !x->n_map));
     for (int i = 0; i < x->n_in; i++) {
       int operand = x->in[i]->id;
       is_option[operand] |= x->op == BALUN_OP_CHOOSE;
@@ -222,6 +222,8 @@ static void run_node(machine *m, const balun_node *x) {
 
   if (x->op == BALUN_OP_INPUT) {
     load_input(m, x, *out);
+  } else if (x->op == BALUN_OP_CUSTOM_RESULT) {
+    balun_values_custom_result(&m->values, x, *out);
   } else if (x->op == BALUN_OP_LOOP) {
     run_loop(m, x);
   } else if (x->op == BALUN_OP_CARRY || x->op == BALUN_OP_RESULT) {

@@ -21,4 +21,7 @@ void balun_values_read(const balun_values *v, const balun_node *x, balun_element
 // Computes x, which is not a port or a part of a loop, from its operands.
 void balun_values_compute(const balun_values *v, const balun_node *x, balun_element *out);
 
+// Computes a CUSTOM_RESULT from the operands of its op.
+void balun_values_custom_result(const balun_values *v, const balun_node *x, balun_element *out);
+
 #endif

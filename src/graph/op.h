@@ -74,26 +74,28 @@ enum {
   X(BITCAST, "bitcast", 1, BALUN_REALS, 0)
 
 // Operations on whole tensors; node.h says what each means.
-#define BALUN_TENSOR_OPS(X)                        \
-  X(INPUT, "input", 0, BALUN_ANY, 0)               \
-  X(CONSTANT, "constant", 0, BALUN_ANY, 0)         \
-  X(INDEX, "index", 0, BALUN_ANY, 1)               \
-  X(VIEW, "view", -1, BALUN_ANY, 0)                \
-  X(CHOOSE, "choose", -1, BALUN_ANY, 2)            \
-  X(REDUCE, "reduce", 1, BALUN_ANY, 0)             \
-  X(CUMULATIVE, "cumulative", 1, BALUN_ANY, 0)     \
-  X(FFT, "fft", 1, BALUN_NUMBERS, 0)               \
-  X(STORED, "stored", 1, BALUN_ANY, 0)             \
-  X(BUTTERFLY, "butterfly", 1, BALUN_COMPLEXES, 0) \
-  X(CHOLESKY, "cholesky", 1, BALUN_NUMBERS, 0)     \
-  X(SOLVE, "solve", 2, BALUN_NUMBERS, 0)           \
-  X(LU, "lu", 1, BALUN_NUMBERS, 0)                 \
-  X(QR, "qr", 1, BALUN_NUMBERS, 0)                 \
-  X(REFLECT, "reflect", 2, BALUN_NUMBERS, 0)       \
-  X(EIGH, "eigh", 1, BALUN_NUMBERS, 0)             \
-  X(CARRY, "carry", 0, BALUN_ANY, 0)               \
-  X(UPDATE, "update", -1, BALUN_ANY, 0)            \
-  X(LOOP, "loop", -1, BALUN_ANY, 0)                \
+#define BALUN_TENSOR_OPS(X)                          \
+  X(INPUT, "input", 0, BALUN_ANY, 0)                 \
+  X(CONSTANT, "constant", 0, BALUN_ANY, 0)           \
+  X(INDEX, "index", 0, BALUN_ANY, 1)                 \
+  X(VIEW, "view", -1, BALUN_ANY, 0)                  \
+  X(CHOOSE, "choose", -1, BALUN_ANY, 2)              \
+  X(REDUCE, "reduce", 1, BALUN_ANY, 0)               \
+  X(CUMULATIVE, "cumulative", 1, BALUN_ANY, 0)       \
+  X(FFT, "fft", 1, BALUN_NUMBERS, 0)                 \
+  X(STORED, "stored", 1, BALUN_ANY, 0)               \
+  X(BUTTERFLY, "butterfly", 1, BALUN_COMPLEXES, 0)   \
+  X(CHOLESKY, "cholesky", 1, BALUN_NUMBERS, 0)       \
+  X(SOLVE, "solve", 2, BALUN_NUMBERS, 0)             \
+  X(LU, "lu", 1, BALUN_NUMBERS, 0)                   \
+  X(QR, "qr", 1, BALUN_NUMBERS, 0)                   \
+  X(REFLECT, "reflect", 2, BALUN_NUMBERS, 0)         \
+  X(EIGH, "eigh", 1, BALUN_NUMBERS, 0)               \
+  X(CUSTOM, "custom", -1, BALUN_ANY, 0)              \
+  X(CUSTOM_RESULT, "custom_result", 1, BALUN_ANY, 0) \
+  X(CARRY, "carry", 0, BALUN_ANY, 0)                 \
+  X(UPDATE, "update", -1, BALUN_ANY, 0)              \
+  X(LOOP, "loop", -1, BALUN_ANY, 0)                  \
   X(RESULT, "result", 1, BALUN_ANY, 0)
 
 #define BALUN_OP_ENUM(id, name, operands, types, cost) BALUN_OP_##id,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/custom.h"
 
 bool balun_shapes_match(const balun_shape *a, const balun_shape *b) {
   return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims);
@@ -176,7 +177,17 @@ static bool result_is_valid(const balun_node *x) {
          x->shape.dims[0] == parts.steps;
 }
 
-static bool fits_its_op(const balun_node *x) {
+// Reading a faulty description throws.
+static bool custom_is_valid(const balun_graph *g, const balun_node *x) {
+  bool is_result = x->op == BALUN_OP_CUSTOM_RESULT;
+  balun_custom_op op = balun_custom_parts_of(g->pool.arena, is_result ? x->in[0] : x).op;
+  if (!is_result)
+    return has_form(x, BALUN_BOOL, &(balun_shape){0});
+  int k = x->attr.number;
+  return k < op.n_results && has_form(x, op.results[k].dtype, &op.results[k].shape);
+}
+
+static bool fits_its_op(const balun_graph *g, const balun_node *x) {
   switch (x->op) {
   case BALUN_OP_INPUT:
   case BALUN_OP_CARRY:
@@ -203,6 +214,9 @@ static bool fits_its_op(const balun_node *x) {
            (x->n_map == 0 || x->n_map == x->shape.rank);
   case BALUN_OP_UPDATE:
     return update_is_valid(x);
+  case BALUN_OP_CUSTOM:
+  case BALUN_OP_CUSTOM_RESULT:
+    return custom_is_valid(g, x);
   case BALUN_OP_LOOP:
     return loop_is_valid(x);
   case BALUN_OP_RESULT:
@@ -225,10 +239,11 @@ bool balun_node_is_valid(const balun_graph *g, const balun_node *model) {
     return false;
 
   for (int i = 0; i < model->n_in; i++)
-    if (model->in[i]->op == BALUN_OP_LOOP && op != BALUN_OP_RESULT)
+    if ((model->in[i]->op == BALUN_OP_LOOP && op != BALUN_OP_RESULT) ||
+        (model->in[i]->op == BALUN_OP_CUSTOM && op != BALUN_OP_CUSTOM_RESULT))
       return false;
   for (int i = 0; i < model->n_map; i++)
     if (!variables_fit(model, model->map[i]))
       return false;
-  return loops_nest(g, model) && fits_its_op(model);
+  return loops_nest(g, model) && fits_its_op(g, model);
 }

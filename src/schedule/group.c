@@ -10,6 +10,7 @@
 // way and launched once for each step.
 #include <string.h>
 
+#include "schedule/custom.h"
 #include "schedule/piece.h"
 
 enum { BEAM_WIDTH = 4 };
@@ -127,10 +128,13 @@ static sequence cut(grouper g, const balun_stages *units, const balun_stages *ne
     if (!g.buckets[1 + order].count)
       continue;
     balun_stage *unit = units->items[order];
-    balun_candidates candidates = balun_ends_piece(g.plan, unit)
+    balun_candidates candidates = unit->custom ? balun_custom_candidates(g.plan, unit)
+                                  : balun_ends_piece(g.plan, unit)
                                       ? balun_piece_candidates(g.plan, unit)
                                       : balun_candidates_for(g.plan, unit, !unit->update);
     offer_to_spread(&g, unit, &candidates);
+    if (!candidates.count)
+      balun_refuse_custom_loop(g.plan, unit);
     BALUN_EACH (from, g.buckets[1 + order])
       BALUN_EACH (candidate, candidates)
         extend(&g, *from, (choice){unit, .candidate = candidate});
@@ -170,7 +174,7 @@ static void offer_to_spread(const grouper *outer, balun_stage *loop, balun_candi
   balun_plan *plan = outer->plan;
   double steps = loop->node->attr.steps;
   if (loop->node->op != BALUN_OP_LOOP || loop->condition || !outer->levels_left ||
-      candidates->items[0].us < 3 * (steps + 2) * plan->target.launch_us)
+      (candidates->count && candidates->items[0].us < 3 * (steps + 2) * plan->target.launch_us))
     return;
 
   balun_stages body = {0}, writers = {0};
@@ -202,7 +206,9 @@ static void realize(balun_plan *plan, const sequence *s) {
     const struct balun_spread_loop *spread = next->candidate->spread;
     if (!spread) {
       BALUN_PUSH(plan->arena, plan->kernels,
-                 balun_realize(plan, next->unit, next->candidate, &next->exported));
+                 next->unit->custom
+                     ? balun_custom_footprint(plan, next->unit)
+                     : balun_realize(plan, next->unit, next->candidate, &next->exported));
       continue;
     }
     realize(plan, &spread->before);

@@ -53,7 +53,7 @@ static int64_t pack(balun_arena *arena, const lifetimes *blocks) {
 // Vectors want the real parts together. The planes are kept out of each other's cache sets.
 int64_t balun_plane_elements(const balun_plan *plan, const balun_array *array) {
   if (plan->target.lanes_are_threads || array->is_output || array->kind == BALUN_ARRAY_INPUT ||
-      !balun_dtype_is(array->node->dtype, BALUN_COMPLEXES))
+      array->is_interleaved || !balun_dtype_is(array->node->dtype, BALUN_COMPLEXES))
     return 0;
   return balun_round_up(balun_node_elements(array->node), 16) | 16;
 }

@@ -54,6 +54,7 @@ struct balun_array {
   const balun_index *last_needed[BALUN_MAX_RANK]; // of each digit, by the run-time sizes; or NULL
   balun_array *destination; // the carry or stack of a spread loop that it stands for, if any
 
+  bool is_interleaved; // a custom op sees it, so it is laid out as a port is
   bool in_device_memory;
   balun_argument memory;
 };
@@ -94,6 +95,8 @@ struct balun_stage {
   int n_testing;
   balun_array *condition;
   balun_arrays results;
+
+  const balun_node *custom; // a custom op that it is or holds; no kernel can then take it in
 };
 
 // The part of an array that one work-group needs. In the box's starts, variable k is the tile's

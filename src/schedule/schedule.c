@@ -1,5 +1,5 @@
 // Runs the scheduler's passes; plan.h says what each does.
-#include "schedule/plan.h"
+#include "schedule/custom.h"
 
 // A vector holds half as many lanes where numbers have 64 bits.
 static void fit_lanes_to_types(balun_plan *plan) {
@@ -12,8 +12,9 @@ static void fit_lanes_to_types(balun_plan *plan) {
 }
 
 static void (*const passes[])(balun_plan *plan) = {
-    fit_lanes_to_types, balun_fold_tables, balun_expand, balun_find_stages,
-    balun_nest,         balun_find_needs,  balun_group,  balun_place_intermediates,
+    balun_settle_custom_ops,   fit_lanes_to_types, balun_fold_tables, balun_expand,
+    balun_find_stages,         balun_nest,         balun_find_needs,  balun_group,
+    balun_place_intermediates,
 };
 
 balun_status balun_schedule(balun_graph *g, const balun_target *target,
@@ -26,8 +27,11 @@ balun_status balun_schedule(balun_graph *g, const balun_target *target,
     passes[i](&plan);
 
   balun_launch *launches = BALUN_NEW(plan.arena, balun_launch, plan.kernels.count);
-  for (int i = 0; i < plan.kernels.count; i++)
-    launches[i] = balun_assemble(&plan, plan.kernels.items[i], i);
+  for (int i = 0; i < plan.kernels.count; i++) {
+    const balun_stage *last = plan.kernels.items[i]->units.items[0];
+    launches[i] = last->custom ? balun_assemble_custom(&plan, last, i)
+                               : balun_assemble(&plan, plan.kernels.items[i], i);
+  }
   *out = (balun_program){plan.kernels.count,  launches,           balun_gather_constants(&plan),
                          plan.constant_bytes, plan.scratch_bytes, plan.repeats.count,
                          plan.repeats.items};

@@ -33,6 +33,7 @@ typedef struct balun_launch {
   int n_arguments;
   const balun_argument *arguments;
   double estimated_us;
+  bool starts_late; // its code does not wait for the kernel before it, so the device must
 } balun_launch;
 
 // Launches `first` to `end` - 1 run `steps` times over. Repeats nest or are apart, and an outer one

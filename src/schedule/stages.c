@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdlib.h>
 
+#include "schedule/custom.h"
 #include "schedule/product.h"
 #include "schedule/uses.h"
 
@@ -34,6 +35,7 @@ static void measure_cones(finder *f, const bool *live) {
     if (!live[x->id] || x->op == BALUN_OP_LOOP || !balun_node_elements(x))
       continue;
     bool loaded = x->op == BALUN_OP_INPUT || x->op == BALUN_OP_CARRY || x->op == BALUN_OP_RESULT ||
+                  x->op == BALUN_OP_CUSTOM_RESULT ||
                   (x->op == BALUN_OP_CONSTANT && x->shape.rank > 0);
     double cone = loaded ? balun_load_cost(x->dtype) : balun_node_cost(x);
     for (int i = 0; !loaded && i < x->n_in; i++) {
@@ -89,6 +91,13 @@ static balun_stage *new_stage(finder *f, const balun_node *x, int loop, balun_ar
   return stage;
 }
 
+static bool has_lengths(const balun_tensor *port) {
+  for (int k = 0; k < port->node->shape.rank; k++)
+    if (port->lengths[k])
+      return true;
+  return false;
+}
+
 static void start_at_outputs(finder *f) {
   const balun_graph *g = f->plan->g;
   for (int i = 0; i < g->outputs.count; i++) {
@@ -101,6 +110,9 @@ static void start_at_outputs(finder *f) {
     if (is_stack && !balun_array_of(f->plan, x)) {
       array = balun_new_array(f->plan, BALUN_ARRAY_STACK, x);
       balun_set_array_of(f->plan, x, array);
+    } else if (x->op == BALUN_OP_CUSTOM_RESULT && !balun_array_of(f->plan, x)->is_output &&
+               !has_lengths(output)) {
+      array = balun_array_of(f->plan, x);
     } else {
       f->output_stage[x->id] = new_stage(f, x, 0, NULL, "it is an output");
       array = f->output_stage[x->id]->array;
@@ -351,6 +363,29 @@ static void add_loop_result(finder *f, const balun_node *x, balun_array *array) 
   BALUN_PUSH(f->plan->arena, array->unit->results, array);
 }
 
+// ---- Custom ops
+
+// An operand's stage serves its other users too, as an output's does.
+static balun_array *operand_array(finder *f, const balun_node *x) {
+  bool is_in_place =
+      x->op == BALUN_OP_INPUT || x->op == BALUN_OP_CONSTANT || x->op == BALUN_OP_CUSTOM_RESULT;
+  balun_array *array = is_in_place ? balun_array_of(f->plan, x) : NULL;
+  if (array)
+    return array;
+  balun_stage **stage = &f->output_stage[x->id];
+  if (!*stage || ((*stage)->array->is_output && f->plan->g->sizes.count))
+    *stage = new_stage(f, x, x->loop, NULL, "a custom op reads it");
+  return (*stage)->array;
+}
+
+static void enter_custom(finder *f, const balun_node *x) {
+  balun_stage *unit = balun_array_of(f->plan, balun_node_custom_result(f->plan->g, x, 0))->unit;
+  for (int i = 1; i < x->n_in; i++)
+    balun_add_custom_operand(f->plan, unit, operand_array(f, x->in[i]));
+  for (int loop = x->loop; loop && f->plan->loops[loop]; loop = balun_loop_parent(f->plan, loop))
+    f->plan->loops[loop]->custom = x;
+}
+
 // ---- The walk
 
 // An output's stage serves its other users too.
@@ -435,11 +470,18 @@ void balun_find_stages(balun_plan *plan) {
   plan->loops = BALUN_NEW(plan->arena, balun_stage *, BALUN_FIRST_LOOP + g->loop_parents.count);
 
   measure_cones(&f, live);
+  for (int id = 0; id < count; id++) {
+    const balun_node *x = g->nodes.items[id];
+    if (live[id] && x->op == BALUN_OP_CUSTOM)
+      balun_add_custom_results(plan, new_unit(&f, x, x->loop));
+  }
   start_at_outputs(&f);
   for (int id = count - 1; id >= 0; id--) {
     const balun_node *x = g->nodes.items[id];
     if (live[id] && x->op == BALUN_OP_LOOP)
       enter_loop(&f, x);
+    else if (live[id] && x->op == BALUN_OP_CUSTOM)
+      enter_custom(&f, x);
     else if (live[id])
       visit(&f, x);
   }

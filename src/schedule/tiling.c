@@ -40,7 +40,7 @@ static balun_stage *next_producer(const balun_footprint *f) {
   balun_stage *latest = NULL;
   BALUN_EACH (region, f->regions) {
     const balun_array *array = (*region)->array;
-    if (!source_of(*region) || array->unit->loop != f->loop)
+    if (!source_of(*region) || array->unit->loop != f->loop || array->unit->custom)
       continue;
     bool stored_anyway = balun_is_fence(f->plan, array->unit);
     BALUN_EACH (result, array->unit->results)

@@ -26,6 +26,7 @@ static void index_rules(balun_reader *r) {
   add_rules(r, balun_random_rules);
   add_rules(r, balun_collective_rules);
   add_rules(r, balun_control_rules);
+  add_rules(r, balun_custom_rules);
   if (r->test)
     add_rules(r, balun_check_rules);
 }

@@ -23,6 +23,7 @@ flags=$(PKG_CONFIG_PATH="moved/$libdir/pkgconfig" pkg-config --cflags --libs bal
 cc "$examples/run_saved.c" -o run_saved $flags -Wl,-rpath,"$work/moved/$libdir"
 
 examples/filter average.balun
+examples/custom_op | grep -q '100 samples after a click, the level is 0.366'
 
 # Four of these letters are one float, which a moving average leaves as it is.
 constant() { head -c $(($1 * 4)) /dev/zero | tr '\0' @; }

@@ -13,7 +13,7 @@ import numpy as np
 from jax._src.source_info_util import register_exclusion
 from jax.interpreters import mlir
 
-from balun import _shapes, _tree
+from balun import _custom_call, _shapes, _tree
 from balun._core import Error
 from balun._engine import Engine
 from balun._foreign import PYTHON_SCALARS
@@ -129,7 +129,10 @@ def eigh_call(
 
 
 # These rules hold only in the lowerings that are given them, and are part of JAX's cache keys.
-RULES: Any = ((jax.lax.linalg.eigh_p, mlir.lower_fun(eigh_call, multiple_results=True)),)
+RULES: Any = (
+    (jax.lax.linalg.eigh_p, mlir.lower_fun(eigh_call, multiple_results=True)),
+    _custom_call.RULE,
+)
 LOWERING = mlir.LoweringParameters(override_lowering_rules=RULES)
 
 

@@ -58,7 +58,9 @@ static balun_status build_chain(cuda_queue *queue, int first, int end, int passe
       const balun_cuda_kernel_node *kernel = kernel_of(queue, i);
       if (kernel->grid[0] == 0)
         continue;
-      bool overlap = overlaps && last != last_of_earlier_pass;
+      const balun_command_list *list = queue->base.list;
+      bool overlap = overlaps && last != last_of_earlier_pass &&
+                     !list->commands[list->dispatches[i].launch].launch->starts_late;
       BALUN_TRY(add_node(chain->graph, kernel, last, overlap, &last, err));
       if (chain == &queue->chain)
         queue->nodes[i] = last;

@@ -16,7 +16,9 @@ typedef struct {
 } facts;
 
 static facts facts_of(const facts *of, value x, int64_t *work) {
-  facts f = {x->op != BALUN_OP_INPUT && x->op != BALUN_OP_LOOP && !x->loop, .cost = 0};
+  facts f = {x->op != BALUN_OP_INPUT && x->op != BALUN_OP_LOOP && x->op != BALUN_OP_CUSTOM &&
+                 !x->loop,
+             .cost = 0};
   for (int k = 0; k < x->n_map; k++)
     f.is_known = f.is_known && x->map[k]->last_symbol < 0;
   for (int i = 0; i < x->n_in; i++) {

@@ -21,7 +21,7 @@ struct balun_mlir_location {
 
 static bool is_inside_jax(const char *file) {
   return strstr(file, "jax/_src/") || strstr(file, "jax/experimental/") ||
-         strstr(file, "-packages/jax/");
+         strstr(file, "-packages/jax/") || strstr(file, "balun/_custom");
 }
 
 static balun_mlir_location *find_alias(balun_parser *p, const char *alias) {

@@ -97,7 +97,8 @@ balun_launch balun_test_launch(const balun_target *target, const balun_test_kern
   snprintf(source->text, sizeof source->text, cuda ? cuda_kernel : c_kernel, kernel->name, steps,
            kernel->body);
   return (balun_launch){
-      kernel->name, source->text, "by hand", GROUPS, LANES, LOCAL_BYTES, 3, kernel->arguments, 20};
+      kernel->name,      source->text,      "by hand", GROUPS, LANES, LOCAL_BYTES, 3,
+      kernel->arguments, .estimated_us = 20};
 }
 
 balun_program balun_test_parabola_program(const balun_target *target) {

@@ -1,0 +1,138 @@
+"""A custom op as a JAX primitive.
+
+To JAX it is its reference in every way. Only in Balun's own lowerings does it become the custom
+call that holds its implementations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from balun._core import Error
+from balun._custom import CSource, CudaSource, CustomOp
+from balun._tape import Buffer, Tape
+
+Types = Sequence[jax.ShapeDtypeStruct]
+
+
+@dataclass(frozen=True)
+class Call:
+    op: CustomOp
+    constants: tuple[tuple[str, type, Any], ...]  # with their types, since 1 == 1.0
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {name: value for name, _, value in self.constants}
+
+    def tree(self, *operands: Any) -> Any:
+        return self.op.reference(*operands, **self.keywords)
+
+    def leaves(self, *operands: Any) -> list[Any]:
+        return [jnp.asarray(x) for x in jax.tree.leaves(self.tree(*operands))]
+
+
+def bind(op: CustomOp, operands: Sequence[Any], constants: dict[str, Any]) -> Any:
+    call = Call(op, tuple((name, type(constants[name]), constants[name]) for name in constants))
+    try:
+        hash(call)
+    except TypeError:
+        raise Error(
+            f"custom op '{op.name}': keywords are constants; pass arrays by position"
+        ) from None
+    arrays = [jnp.asarray(x) for x in operands]
+    structure = jax.tree.structure(jax.eval_shape(call.tree, *arrays))
+    return jax.tree.unflatten(structure, primitive.bind(*arrays, call=call))
+
+
+# ---- As the reference
+
+
+def types_of(values: Sequence[Any]) -> Types:
+    return [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in values]
+
+
+def evaluate(*operands: Any, call: Call) -> list[Any]:
+    return call.leaves(*operands)
+
+
+def evaluate_types(*operands: Any, call: Call) -> list[Any]:
+    return list(jax.make_jaxpr(call.leaves)(*types_of(operands)).out_avals)
+
+
+def differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
+    return jax.jvp(call.leaves, list(primals), [ad.instantiate_zeros(t) for t in tangents])
+
+
+def batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> Any:
+    results = jax.vmap(call.leaves, tuple(axes))(*operands)
+    return results, [0] * len(results)
+
+
+primitive = Primitive("balun_custom")
+primitive.multiple_results = True
+primitive.def_impl(evaluate)
+primitive.def_abstract_eval(evaluate_types)
+ad.primitive_jvps[primitive] = differentiate
+batching.primitive_batchers[primitive] = batch
+mlir.register_lowering(primitive, mlir.lower_fun(evaluate, multiple_results=True))
+
+
+# ---- As Balun's custom call
+
+
+def source_fields(call: Call, operands: Types) -> dict[str, Any]:
+    def resolve(given: Any) -> Any:
+        return given(*operands, **call.keywords) if callable(given) else given
+
+    fields: dict[str, Any] = {}
+    cuda, c = resolve(call.op.cuda), resolve(call.op.c)
+    for language, kind, given in (("cuda", CudaSource, cuda), ("c", CSource, c)):
+        source = CSource(given) if isinstance(given, str) else given
+        if source is None:
+            continue
+        if not isinstance(source, kind):
+            raise Error(
+                f"custom op '{call.op.name}': `{language}` must be a {kind.__name__}, "
+                f"got {type(given).__name__}"
+            )
+        for name, value in vars(source).items():
+            fields[f"{language}_{name}"] = value if name == "source" else np.int64(value)
+    return fields
+
+
+def record_kernel(call: Call, operands: Types, results: Types) -> str:
+    assert call.op.kernel is not None
+    tape = Tape()
+    buffers = [
+        Buffer(tape.record(kind, np.dtype(x.dtype), number), x.shape)
+        for kind, types in (("operand", operands), ("result", results))
+        for number, x in enumerate(types)
+    ]
+    call.op.kernel(tape, *buffers, **call.keywords)
+    return str(tape)
+
+
+def custom_call(*operands: Any, call: Call) -> Any:
+    op, types = call.op, types_of(operands)
+    results = jax.eval_shape(call.leaves, *operands)
+    results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
+    if op.fallback and any(x.size == 0 for x in (*types, *results)):
+        return call.leaves(*operands)
+
+    fields = source_fields(call, types)
+    if op.kernel is not None:
+        fields["tape"] = record_kernel(call, types, results)
+    runs_anywhere = "tape" in fields or ("cuda_source" in fields and "c_source" in fields)
+    fallbacks = call.leaves(*operands) if op.fallback and not runs_anywhere else []
+    return jax.ffi.ffi_call("balun_custom", results)(
+        *operands, *fallbacks, name=op.name, fallbacks=np.int64(bool(fallbacks)), **fields
+    )
+
+
+RULE = (primitive, mlir.lower_fun(custom_call, multiple_results=True))

@@ -1,0 +1,101 @@
+// Custom ops: a user's own kernel as one operation of a graph.
+//
+// An op is written as CUDA C, as C, or once for all devices on a tape. Whichever it has are saved
+// in the engine. Its arguments are its operands and then its results, as dense row-major arrays.
+#ifndef BALUN_KERNEL_H
+#define BALUN_KERNEL_H
+
+#include "balun/graph.h"
+
+// ---- Portable kernels
+//
+// A tape records what one work-group does. As with a graph, a call that fails makes all later ones
+// fail, and balun_tape_check or balun_custom reports the first fault.
+
+typedef struct balun_tape balun_tape;
+
+// A value or a buffer on a tape. A value can be used until the end of the block that made it.
+typedef int balun_ref;
+enum { BALUN_NO_REF = -1 };
+
+BALUN_API balun_status balun_tape_create(balun_tape **out, balun_error *err);
+BALUN_API void balun_tape_destroy(balun_tape *t); // NULL is fine
+BALUN_API balun_status balun_tape_check(const balun_tape *t, balun_error *err);
+
+// Runs the kernel in that many work-groups instead of one, and gives each its int32 number.
+BALUN_API balun_ref balun_tape_grid(balun_tape *t, int64_t groups);
+
+// Buffers are flat. One of complex numbers holds twice as many real ones, and one of 16-bit floats
+// is loaded and stored as float32. A local buffer is the work-group's own, and starts undefined.
+BALUN_API balun_ref balun_tape_operand(balun_tape *t, int number, balun_dtype dtype);
+BALUN_API balun_ref balun_tape_result(balun_tape *t, int number, balun_dtype dtype);
+BALUN_API balun_ref balun_tape_local(balun_tape *t, balun_dtype dtype, int64_t elements);
+
+// Opens a block that runs for each int32 from 0 to count - 1, in any order or all at once. Later
+// blocks of the work-group see what it stores. An element may be stored once in it, and be loaded
+// only before that, by the same iteration. These blocks do not nest.
+BALUN_API balun_ref balun_tape_parallel(balun_tape *t, int64_t count);
+// Opens a block that runs `count` times in order, inside a parallel block or around some.
+BALUN_API balun_ref balun_tape_loop(balun_tape *t, int64_t count);
+BALUN_API void balun_tape_end(balun_tape *t);
+
+// Inside a loop: `initial` at the first step, and then what the step before gave to
+// balun_tape_update. After the loop it is the last such value.
+BALUN_API balun_ref balun_tape_carry(balun_tape *t, balun_ref initial);
+BALUN_API void balun_tape_update(balun_tape *t, balun_ref carry, balun_ref next);
+
+// Values are booleans, integers, float32 or float64, and the operands of a function have one type.
+// The functions are those of a graph, less SIGN, IS_FINITE, LOGISTIC and the complex ones.
+BALUN_API balun_ref balun_tape_integer(balun_tape *t, balun_dtype dtype, int64_t value);
+BALUN_API balun_ref balun_tape_float(balun_tape *t, balun_dtype dtype, double value);
+BALUN_API balun_ref balun_tape_unary(balun_tape *t, balun_function f, balun_ref x);
+BALUN_API balun_ref balun_tape_binary(balun_tape *t, balun_function f, balun_ref x, balun_ref y);
+BALUN_API balun_ref balun_tape_select(balun_tape *t, balun_ref condition, balun_ref if_true,
+                                      balun_ref if_false);
+BALUN_API balun_ref balun_tape_convert(balun_tape *t, balun_ref x, balun_dtype dtype);
+BALUN_API balun_ref balun_tape_bitcast(balun_tape *t, balun_ref x, balun_dtype dtype);
+
+// An index is an int32. Outside its buffer a load gives zero and a store does nothing. All but
+// loads from operands belong in a parallel block. `condition` may be BALUN_NO_REF.
+BALUN_API balun_ref balun_tape_load(balun_tape *t, balun_ref buffer, balun_ref index);
+BALUN_API void balun_tape_store(balun_tape *t, balun_ref buffer, balun_ref index, balun_ref value,
+                                balun_ref condition);
+
+// ---- The op
+
+typedef struct balun_custom_result {
+  balun_dtype dtype;
+  balun_shape shape;
+} balun_custom_result;
+
+// A device takes the source that is meant for it, or else the tape, or else the fallbacks.
+typedef struct balun_custom_op {
+  const char *name; // a C identifier, which is also the function's name in both sources
+  int n_operands, n_results;
+  const balun_custom_result *results;
+
+  // extern "C" __global__ void name(a pointer for each argument), launched on `groups` blocks of
+  // `lanes` threads with `local_bytes` of dynamic shared memory.
+  struct {
+    const char *source;
+    int64_t groups, lanes, local_bytes;
+  } cuda;
+
+  // void name(a pointer for each argument). If `groups` is not 0, it also takes an int, and threads
+  // share out one call for each from 0 to groups - 1.
+  struct {
+    const char *source;
+    int64_t groups;
+  } c;
+
+  const balun_tape *tape;
+  balun_tensor *const *fallbacks; // the same results from ordinary operations, or NULL
+} balun_custom_op;
+
+// Copies all that `op` points to. Arguments have static shapes, and none is empty. The op must be a
+// function of its operands alone, and write all of its results: it may be run less often than it
+// is built.
+BALUN_API void balun_custom(balun_graph *g, const balun_custom_op *op,
+                            balun_tensor *const *operands, balun_tensor **results);
+
+#endif
