@@ -12,9 +12,10 @@ enum {
   BARRIER_CYCLES = 70, // with the trip through local memory
   MEMORY_CYCLES = 450, // until a load from the far cache arrives
 
+  LANES_FOR_TILES = 24576, // that keep a device's matrix units busy
+
   LONGEST_LANE_LOOP = 2500, // instructions
   MOST_CARRIED_WORDS = 96,
-
 };
 
 // One stage in one work-group.
@@ -22,7 +23,7 @@ typedef struct {
   double lanes, instructions; // for each lane
   double sharers;             // lanes that could share one of its sums
   double runs;
-  bool is_inlined;
+  bool is_inlined, is_tiled;
 } effort;
 
 static bool fills_tiles(const balun_span *box, int count) {
@@ -46,9 +47,12 @@ static effort effort_of(const balun_stage *stage, const balun_span *box, double 
     work += read->loads * balun_load_cost(read->array->node->dtype) * (repeated ? sharing : 1);
   }
   double each = (work / elements + balun_load_cost(stage->node->dtype)) * copies;
-  if (stage->has_matrix_product && fills_tiles(box, stage->digits.count))
-    return (effort){lanes / 16, 16 * (0.14 * (double)stage->longest_sum + 8), 1, runs, false};
-  return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), runs, false};
+  if (stage->has_matrix_product && fills_tiles(box, stage->digits.count)) {
+    double results = fmax(16, fmin(96, elements / LANES_FOR_TILES)); // for each lane
+    return (effort){lanes / results, results * (0.1 * (double)stage->longest_sum + 8), 1, runs,
+                    .is_tiled = true};
+  }
+  return (effort){lanes, each, fmax(1, fmin(32, (double)stage->longest_sum / 4)), .runs = runs};
 }
 
 double balun_box_instructions(const balun_stage *stage, const balun_span *box) {
@@ -59,7 +63,7 @@ double balun_box_instructions(const balun_stage *stage, const balun_span *box) {
 static double registers_for(const balun_stage *stage) {
   double words = (double)balun_digits_elements(&stage->digits, stage->unrolled) *
                  (double)balun_dtype_size(stage->node->dtype) / 4;
-  return stage->has_matrix_product ? 128 : fmin(32 + 1.25 * words, 255);
+  return stage->has_matrix_product ? 224 : fmin(32 + 1.25 * words, 255);
 }
 
 // Memory moves in whole lines, and a CPU's prefetcher needs a few to find each new row.
@@ -100,7 +104,26 @@ typedef struct {
   double local_bytes, local_traffic;
   double registers; // for each lane
   double waits;     // for device memory, one after the other, in a loop
+  bool has_tiles;
 } totals;
+
+// Matrix tiles want their terms side by side. Constants and local copies are laid out so, but an
+// earlier kernel's array whose rows are no part of the sum is not.
+static bool starves_tiles(const balun_footprint *f, const balun_stage *stage) {
+  BALUN_EACH (read, stage->reads) {
+    const balun_array *array = read->array;
+    if (!stage->has_matrix_product || array->kind != BALUN_ARRAY_STAGE || !array->digits.count)
+      continue;
+    const balun_region *source = balun_region_of(f, array);
+    bool is_far =
+        !source->is_local && !balun_is_cheap_leaf(f, source) && !balun_is_worth_copying(f, source);
+    bool is_factor = read->loads > 8 * (double)balun_node_elements(array->node);
+    if (is_far && is_factor &&
+        stage->longest_sum % array->digits.digits[array->digits.count - 1].extent)
+      return true;
+  }
+  return false;
+}
 
 static totals add_up(const balun_footprint *f) {
   totals t = {.registers = 48};
@@ -109,6 +132,8 @@ static totals add_up(const balun_footprint *f) {
   BALUN_EACH (visit, f->visits) {
     BALUN_PUSH(f->arena, t.efforts, effort_of(visit->stage, visit->box, visit->runs));
     t.efforts.items[t.efforts.count - 1].is_inlined = balun_is_better_inlined(visit->region);
+    t.efforts.items[t.efforts.count - 1].instructions *= starves_tiles(f, visit->stage) ? 3 : 1;
+    t.has_tiles = t.has_tiles || t.efforts.items[t.efforts.count - 1].is_tiled;
     t.registers = fmax(t.registers, registers_for(visit->stage));
   }
 
@@ -122,7 +147,7 @@ static totals add_up(const balun_footprint *f) {
       t.efforts.items[t.efforts.count - 1].is_inlined = inlined;
     }
     if (copied)
-      BALUN_PUSH(f->arena, t.efforts, (effort){bytes / 8, 4, 1, 1, false});
+      BALUN_PUSH(f->arena, t.efforts, (effort){bytes / 8, 4, 1, .runs = 1});
     if ((region->is_local || leaf || copied) && !inlined) {
       for (int at = region->last; at <= (region->is_local ? region->first : n_visits - 1); at++)
         live[at] += bytes;
@@ -158,7 +183,7 @@ static double thread_cycles(const balun_footprint *f, const totals *t, int lanes
     double active = e->lanes * sharers;
     double issue = ceil(active / target->subgroup_lanes) * each / target->issue_rate + lanes / 64.0;
     busy += e->runs * issue;
-    elapsed += e->runs * (fmax(issue, 1.5 * each * ceil(active / lanes)) +
+    elapsed += e->runs * (fmax(issue, (e->is_tiled ? 2.5 : 1.5) * each * ceil(active / lanes)) +
                           (e->is_inlined ? 0 : BARRIER_CYCLES));
   }
   double memory = t->group_bytes / target->core_bytes_per_cycle;
@@ -282,7 +307,8 @@ balun_estimate balun_estimate_kernel(const balun_footprint *f) {
   double cycles = INFINITY;
   if (!target->lanes_are_threads)
     cycles = vector_cycles(f, &t);
-  for (int lanes = 32; target->lanes_are_threads && lanes <= 512; lanes *= 2) {
+  int most_lanes = t.has_tiles ? 256 : 512;
+  for (int lanes = 32; target->lanes_are_threads && lanes <= most_lanes; lanes *= 2) {
     double with_these = thread_cycles(f, &t, lanes);
     if (with_these < 0.98 * cycles) {
       cycles = with_these;
