@@ -6,6 +6,8 @@
 
 #include "graph/ops/builder.h"
 
+enum { MOST_SIZES_TRIED = 1 << 20 };
+
 // Beside the pointwise ones, the ops whose usual rules leave all lengths to the builders.
 static const char *const respect_lengths[] = {
     "stablehlo.transpose",     "stablehlo.reverse",
@@ -131,7 +133,30 @@ void balun_size_expressions(const balun_site *s, balun_tensor *x, int count,
   }
 }
 
-balun_shape balun_bounds_of(const balun_site *s, int rank, const balun_index *const *lengths) {
+// An index's range is loose where a size occurs twice, as in n - n / 2. Trying all sizes is exact.
+bool balun_never_negative(const balun_site *s, const balun_index *x) {
+  if (x->low >= 0)
+    return true;
+
+  const balun_graph_size *sizes = s->g->sizes.items;
+  int64_t values[BALUN_MAX_SIZES] = {0};
+  for (int i = 0; i <= x->last_symbol; i++)
+    values[i] = sizes[i].least;
+
+  for (int tried = 0; tried < MOST_SIZES_TRIED; tried++) {
+    if (balun_index_evaluate(x, NULL, values) < 0)
+      return false;
+    int i = 0;
+    for (; i <= x->last_symbol && values[i] == sizes[i].bound; i++)
+      values[i] = sizes[i].least;
+    if (i > x->last_symbol)
+      return true;
+    values[i]++;
+  }
+  return false;
+}
+
+balun_shape balun_bounds_of(const balun_site *s, int rank, const balun_index **lengths) {
   int64_t bounds[BALUN_MAX_SIZES] = {0};
   for (int i = 0; i < s->g->sizes.count; i++)
     bounds[i] = s->g->sizes.items[i].bound;
@@ -139,10 +164,12 @@ balun_shape balun_bounds_of(const balun_site *s, int rank, const balun_index *co
   balun_shape shape = {.rank = rank};
   for (int k = 0; k < rank; k++) {
     shape.dims[k] = balun_index_evaluate(lengths[k], NULL, bounds);
-    if (lengths[k]->low < 0)
+    if (!balun_never_negative(s, lengths[k]))
       balun_site_refuse(s, "a length that may be negative at the least sizes");
-    if (lengths[k]->high > shape.dims[k])
+    if (!balun_never_negative(s,
+                              balun_index_shift(balun_index_scale(lengths[k], -1), shape.dims[k])))
       balun_site_refuse(s, "a length that may not be largest at the bounds");
+    lengths[k] = balun_index_clamp(lengths[k], 0, shape.dims[k]);
   }
   return shape;
 }

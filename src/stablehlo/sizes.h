@@ -34,7 +34,9 @@ balun_tensor *balun_size_tensor(const balun_site *s, const balun_index *value, b
 // The `count` elements of x, as expressions of the sizes.
 void balun_size_expressions(const balun_site *s, balun_tensor *x, int count,
                             const balun_index **out);
-// The static shape that has room for these lengths.
-balun_shape balun_bounds_of(const balun_site *s, int rank, const balun_index *const *lengths);
+// Whether it can be shown that x is not negative at any sizes in range.
+bool balun_never_negative(const balun_site *s, const balun_index *x);
+// The static shape that has room for these lengths. Tightens their ranges to fit it.
+balun_shape balun_bounds_of(const balun_site *s, int rank, const balun_index **lengths);
 
 #endif

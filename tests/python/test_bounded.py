@@ -37,6 +37,12 @@ def decay(x):
     return jax.lax.fori_loop(0, x.shape[0], lambda _, y: 0.9 * y + x.sum(0), jnp.ones(8))
 
 
+def equalize(x):
+    channel = x.reshape(-1, 4, 2)
+    gram = channel.mT @ channel + jnp.eye(2)
+    return jnp.linalg.solve(gram, channel.mT), jnp.linalg.cholesky(gram), jnp.linalg.eigvalsh(gram)
+
+
 # Each takes float32[n, 8]. The number is the least n that the engine should accept.
 PROGRAMS = {
     "filter": (0, fir),
@@ -48,6 +54,8 @@ PROGRAMS = {
     "reshape": (0, lambda x: (x.reshape(-1), x.reshape(-1, 4).sum(1), x.reshape(-1, 2, 4))),
     "join": (0, lambda x: jnp.concatenate([x, jnp.ones((2, 8)), jnp.flip(x, 0)])),
     "columns": (0, lambda x: (x[:, np.array([5, 1])], x[:, 2:7])),
+    "cuts": (0, lambda x: (x[:3], x[2:].sum(0), x[: x.shape[0] // 2])),
+    "matrices": (0, equalize),
     "loop": (0, decay),
     "gradient": (0, jax.grad(lambda x: jnp.sum(jnp.sin(x) * x.sum(0)))),
     "cumsum": (0, lambda x: (jnp.cumsum(x, 0), jax.lax.cummax(x, 0, reverse=True))),
@@ -99,6 +107,7 @@ def test_an_export_with_two_sizes(device):
         (lambda x: jnp.sort(x, 0), ["n, 8"], "test_bounded.py.*sort on a tensor with a bounded"),
         (lambda x: x.T.reshape(-1), ["n, 8"], "merging a bounded axis"),
         (lambda x: x.at[0].set(0), ["n, 8"], "on a tensor with a bounded axis"),
+        (lambda x: jax.lax.reduce(x, 0.0, jnp.hypot, [0]), ["n"], "reducing a bounded axis"),
         (lambda x: x, ["2*n"], "length 2\\*n"),
         (lambda x: x, ["n, m"], "'m' has no bound"),
         (lambda x: x, ["8"], "bounds names 'n'"),

@@ -106,6 +106,13 @@ def test_runs_keep_their_place_among_xlas_work_on_many_threads(on_device):
         assert all(pool.map(chain, range(6)))
 
 
+def test_a_call_to_an_engine_of_another_process_is_an_error(on_device):
+    jax.jit(balun.jit(jnp.sin))(X)
+    stale = jax.ffi.ffi_call("balun_engine", jax.ShapeDtypeStruct(X.shape, X.dtype))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="no Balun engine"):
+        stale(X, key=np.uint64(1)).block_until_ready()
+
+
 def test_an_export_holds_no_engine():
     exported = jax.export.export(jax.jit(balun.jit(spectrum)))(X, TAPS)
     assert "balun_engine" not in exported.mlir_module()

@@ -99,7 +99,7 @@ static void lower_reshape(balun_site *s) {
 // ---- Slices and gathers
 
 static void require_inside(const balun_site *s, const balun_index *room, int axis) {
-  if (room->low < 0)
+  if (!balun_never_negative(s, room))
     balun_site_refuse(s, "a range that may leave axis %d at the least sizes", axis);
 }
 
@@ -295,6 +295,14 @@ static void lower_running_total(balun_site *s) {
   s->out[0] = backwards ? balun_reverse(g, x, axis) : x;
 }
 
+// JAX appends the shape of each result to the operands, and the builders work those out themselves.
+static void lower_factorization(balun_site *s) {
+  const char *name = s->rule->name;
+  const balun_rule *usual = balun_table_find(&s->reader->rules, name, strlen(name));
+  s->n_in = usual->n_in;
+  usual->lower(s);
+}
+
 const balun_rule balun_bounded_rules[] = {
     {"stablehlo.get_dimension_size", 1, 1, lower_dimension_size, 0, false},
     {"@shape_assertion", BALUN_VARIADIC, 0, lower_assertion, 0, false},
@@ -307,5 +315,7 @@ const balun_rule balun_bounded_rules[] = {
     {"stablehlo.dynamic_gather", 3, 1, lower_gather, 0, false},
     {"stablehlo.concatenate", BALUN_VARIADIC, 1, lower_concatenate, 0, false},
     {"@stablehlo.dynamic_reduce_window", 7, 1, lower_running_total, 0, false},
+    {"@LuDecomposition", 4, 3, lower_factorization, 0, false},
+    {"@Eigh", 3, 2, lower_factorization, 0, false},
     {0},
 };

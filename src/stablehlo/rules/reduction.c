@@ -102,6 +102,10 @@ static bool lower_arg_reduce(balun_site *s, const balun_axes *axes) {
 
 // Keeps the elements' order, so the region need not commute. An odd one out waits in `tails`.
 static void reduce_by_halves(balun_site *s, const balun_axes *axes, balun_tensor **initial) {
+  for (int k = 0; k < axes->count; k++)
+    if (s->in[0]->lengths[axes->axes[k]])
+      balun_site_refuse(s, "reducing a bounded axis by a function that is not one operation");
+
   balun_tensor **xs = BALUN_NEW(s->arena, balun_tensor *, s->n_out), **tails = NULL;
   for (int i = 0; i < s->n_out; i++)
     xs[i] = balun_merge_axes(s, s->in[i], axes);
