@@ -145,7 +145,6 @@ FUNCTIONS = {
     "asin": np.arcsin,
     "acos": np.arccos,
     "atan": np.arctan,
-    "sinh": np.sinh,
     "cosh": np.cosh,
     "tanh": np.tanh,
     "asinh": np.arcsinh,
@@ -174,6 +173,9 @@ def test_functions(device, dtype):
     )
     binary = {"div": np.divide, "pow": np.power, "atan2": np.arctan2}
     check_functions(device, FUNCTIONS, binary, x, y, roundings=4)
+
+    # CHLO defines it through exp(x - log 2), and that difference is rounded.
+    check_functions(device, {"sinh": np.sinh}, {}, x, y, roundings=12)
 
 
 def test_complex_functions(device):

@@ -24,6 +24,7 @@ from balun._signature import Signature
 register_exclusion(os.path.dirname(__file__) + os.sep)
 
 KEY = jax.dtypes.prng_key
+NARROW_TYPES = ("float4", "float6_", "float8", "int2", "int4", "uint2", "uint4")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -184,6 +185,9 @@ def lower_function(
         **{name: dynamic[name][1] if name in dynamic else value for name, value in kwargs.items()},
     )
     lowered = traced.lower(lowering_platforms=(platform,), _private_parameters=LOWERING)
+    for leaf in jax.tree.leaves((lowered.in_avals, lowered.out_info)):
+        if str(leaf.dtype).startswith(NARROW_TYPES):
+            raise Error(f"{leaf.dtype} cannot be an argument or a result: bitcast it to uint8")
 
     types = jax.tree.leaves([types for _, types in dynamic.values()])
     texts = _shapes.settle(lowered.compiler_ir(), [leaf.shape for leaf in types], bounds or {})

@@ -221,6 +221,13 @@ int64_t balun_parser_digits(balun_parser *p, const char *what) {
   return value;
 }
 
+// What the bulk of a large constant is made of, and none of it a bracket or a comment.
+static bool is_in_number_list(char c) {
+  static const bool table[256] = {
+      ['0' ... '9'] = true, ['.'] = true, [','] = true, [' '] = true, ['e'] = true, ['+'] = true};
+  return table[(unsigned char)c];
+}
+
 void balun_parser_skip_group(balun_parser *p) {
   const char *opener = p->at;
   size_t depth = 0;
@@ -231,6 +238,9 @@ void balun_parser_skip_group(balun_parser *p) {
     depth += c == '(' || c == '[' || c == '{' || c == '<';
     depth -= c == ')' || c == ']' || c == '}' || c == '>';
     bool is_arrow = c == '-' && balun_parser_peek(p, 1) == '>';
-    balun_parser_advance(p, c == '"' ? string_length(p) : is_arrow ? 2 : 1);
+    size_t length = c == '"' ? string_length(p) : is_arrow ? 2 : 1;
+    while (depth && is_in_number_list(balun_parser_peek(p, length)))
+      length++;
+    balun_parser_advance(p, length);
   } while (depth);
 }

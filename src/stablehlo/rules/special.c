@@ -61,7 +61,7 @@ static balun_tensor *real_log2(balun_graph *g, balun_tensor *x) {
 
 // ---- Hyperbolic functions
 
-// From 20 up, cosh is e^x / 2, which is still finite where e^x is not.
+// From 20 up, sinh and cosh are both e^x / 2, which is still finite where e^x is not.
 static balun_tensor *unless_large(balun_graph *g, balun_tensor *x, balun_tensor *small) {
   balun_tensor *root = balun_unary(g, BALUN_EXP, times(g, x, 0.5));
   return balun_select(g, balun_with_number(g, BALUN_GREATER, x, 20),
@@ -72,9 +72,10 @@ static balun_tensor *unless_large(balun_graph *g, balun_tensor *x, balun_tensor 
 static balun_tensor *positive_sinh(balun_graph *g, balun_tensor *x) {
   balun_tensor *t = balun_unary(g, BALUN_EXPM1, x);
   balun_tensor *half = balun_unary(g, BALUN_EXP, plus(g, x, -M_LN2));
-  return balun_select(g, balun_with_number(g, BALUN_LESS, x, 1),
-                      times(g, add(g, t, over(g, t, plus(g, t, 1))), 0.5),
-                      sub(g, half, over(g, like(g, x, 0.25), half)));
+  balun_tensor *y = balun_select(g, balun_with_number(g, BALUN_LESS, x, 1),
+                                 times(g, add(g, t, over(g, t, plus(g, t, 1))), 0.5),
+                                 sub(g, half, over(g, like(g, x, 0.25), half)));
+  return unless_large(g, x, y);
 }
 
 static balun_tensor *real_sinh(balun_graph *g, balun_tensor *x) {
@@ -220,38 +221,64 @@ static balun_tensor *complex_atan(balun_graph *g, balun_tensor *z) {
   return swap_parts(g, complex_atanh(g, swap_parts(g, z)));
 }
 
-// ---- The inverse error function
+// ---- The inverse error function, by the polynomials of Giles's "Approximating the erfinv
+// function". CHLO defines it by these, so jax.random.normal gives the numbers that it does on XLA.
 
-// Solves Winitzki's erf(y)^2 = 1 - exp(-y^2 (4/pi + k y^2) / (1 + k y^2)), a quadratic in y^2,
-// which is right to about three digits.
-static balun_tensor *guess_erf_inv(balun_graph *g, balun_tensor *x) {
-  const double k = 0.147;
-  balun_tensor *log = balun_unary(g, BALUN_LOG1P, balun_unary(g, BALUN_NEGATE, mul(g, x, x)));
-  balun_tensor *b = plus(g, times(g, log, 0.5), 2 / (M_PI * k));
-  balun_tensor *c = times(g, log, -1 / k);
-  balun_tensor *root = balun_unary(g, BALUN_SQRT, add(g, mul(g, b, b), c));
-  return balun_unary(g, BALUN_SQRT, over(g, c, add(g, root, b)));
+static const double single_centre[] = {2.81022636e-08,  3.43273939e-07, -3.5233877e-06,
+                                       -4.39150654e-06, 0.00021858087,  -0.00125372503,
+                                       -0.00417768164,  0.246640727,    1.50140941};
+static const double single_tail[] = {-0.000200214257, 0.000100950558, 0.00134934322,
+                                     -0.00367342844,  0.00573950773,  -0.0076224613,
+                                     0.00943887047,   1.00167406,     2.83297682};
+static const double double_centre[] = {
+    -3.64441206401782e-21,  -1.6850591381820166e-19, 1.28584807152564e-18,
+    1.1157877678025181e-17, -1.333171662854621e-16,  2.0972767875968562e-17,
+    6.637638134358324e-15,  -4.054566272975207e-14,  -8.151934197605472e-14,
+    2.6335093153082323e-12, -1.2975133253453532e-11, -5.415412054294628e-11,
+    1.0512122733215323e-09, -4.112633980346984e-09,  -2.9070369957882005e-08,
+    4.2347877827932404e-07, -1.3654692000834679e-06, -1.3882523362786469e-05,
+    0.00018673420803405714, -0.000740702534166267,   -0.006033670871430149,
+    0.24015818242558962,    1.6536545626831027};
+static const double double_flank[] = {
+    2.2137376921775787e-09, 9.075656193888539e-08,  -2.7517406297064545e-07,
+    1.8239629214389228e-08, 1.5027403968909828e-06, -4.013867526981546e-06,
+    2.9234449089955446e-06, 1.2475304481671779e-05, -4.7318229009055734e-05,
+    6.828485145957318e-05,  2.4031110387097894e-05, -0.0003550375203628475,
+    0.0009532893797373805,  -0.0016882755560235047, 0.002491442096107851,
+    -0.003751208507569241,  0.005370914553590064,   1.0052589676941592,
+    3.0838856104922208};
+static const double double_tail[] = {
+    -2.7109920616438573e-11, -2.555641816996525e-10,  1.5076572693500548e-09,
+    -3.789465440126737e-09,  7.61570120807834e-09,    -1.496002662714924e-08,
+    2.914795345090108e-08,   -6.771199775845234e-08,  2.2900482228026655e-07,
+    -9.9298272942317e-07,    4.526062597223154e-06,   -1.968177810553167e-05,
+    7.599527703001776e-05,   -0.00021503011930044477, -0.00013871931833623122,
+    1.0103004648645344,      4.849906401408584};
+
+// The coefficients start with the highest power of x - centre.
+static balun_tensor *polynomial(balun_graph *g, const double *coefficients, int count,
+                                balun_tensor *x, double centre) {
+  balun_tensor *sum = like(g, x, coefficients[0]);
+  for (int k = 1; k < count; k++)
+    sum = plus(g, mul(g, sum, plus(g, x, -centre)), coefficients[k]);
+  return sum;
 }
 
-// Each step of Halley's method triples the digits. In the tail, only erfc still has any.
-static balun_tensor *positive_erf_inv(balun_graph *g, balun_tensor *x) {
-  balun_tensor *in_tail = balun_with_number(g, BALUN_GREATER, x, 0.5);
-  balun_tensor *complement = sub(g, like(g, x, 1), x);
-  balun_tensor *y = guess_erf_inv(g, x);
-
-  for (int steps = balun_tensor_dtype(x) == BALUN_F64 ? 3 : 2; steps > 0; steps--) {
-    balun_tensor *excess =
-        balun_select(g, in_tail, sub(g, complement, balun_unary(g, BALUN_ERFC, y)),
-                     sub(g, balun_unary(g, BALUN_ERF, y), x));
-    balun_tensor *run = times(g, balun_unary(g, BALUN_EXP, mul(g, y, y)), 1 / M_2_SQRTPI);
-    balun_tensor *newton = mul(g, excess, run);
-    y = sub(g, y, over(g, newton, plus(g, mul(g, y, newton), 1)));
-  }
-  return balun_select(g, balun_with_number(g, BALUN_EQUAL, x, 1), like(g, x, INFINITY), y);
-}
+#define POLYNOMIAL(g, table, x, centre) polynomial(g, table, BALUN_COUNT(table), x, centre)
 
 static balun_tensor *real_erf_inv(balun_graph *g, balun_tensor *x) {
-  return odd(g, positive_erf_inv, x);
+  balun_tensor *log = balun_unary(g, BALUN_LOG1P, balun_unary(g, BALUN_NEGATE, mul(g, x, x)));
+  balun_tensor *w = balun_unary(g, BALUN_NEGATE, log), *root = balun_unary(g, BALUN_SQRT, w), *y;
+  if (balun_tensor_dtype(x) == BALUN_F32) {
+    y = balun_select(g, balun_with_number(g, BALUN_LESS, w, 5),
+                     POLYNOMIAL(g, single_centre, w, 2.5), POLYNOMIAL(g, single_tail, root, 3));
+  } else {
+    y = balun_select(g, balun_with_number(g, BALUN_LESS, w, 16),
+                     POLYNOMIAL(g, double_flank, root, 3.25), POLYNOMIAL(g, double_tail, root, 5));
+    y = balun_select(g, balun_with_number(g, BALUN_LESS, w, 6.25),
+                     POLYNOMIAL(g, double_centre, w, 3.125), y);
+  }
+  return mul(g, x, balun_select(g, balun_with_number(g, BALUN_EQUAL, w, INFINITY), w, y));
 }
 
 // ---- Gamma and Bessel functions. These are given float64, where the cancellation in the first
@@ -431,7 +458,7 @@ static void lower_formula(balun_site *s) {
   else
     require_floats(s);
   if (!f)
-    balun_site_refuse(s, "a complex operand");
+    balun_site_invalid(s, "it needs floats, not complex numbers");
 
   balun_dtype wide =
       formulas[s->rule->variant].in_float64 ? BALUN_F64 : balun_dtype_computed(dtype);
