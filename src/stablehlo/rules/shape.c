@@ -16,6 +16,16 @@ static void lower_dimension_size(balun_site *s) {
   s->out[0] = balun_scalar(s->g, BALUN_I32, (double)balun_tensor_shape(s->in[0])->dims[axis]);
 }
 
+// TensorFlow sets the size that the axis already has, after a sort.
+static void lower_set_dimension_size(balun_site *s) {
+  int axis = balun_site_axis(s, "dimension|dim", balun_rank(s->in[0]));
+  int64_t size = 0;
+  balun_site_known(s, 1, 1, &size);
+  s->out[0] = s->in[0];
+  if (size != balun_tensor_shape(s->in[0])->dims[axis])
+    balun_site_refuse(s, "a size other than the axis's own");
+}
+
 // Then the op changes nothing, even if the operand is lifted.
 static bool is_scalar_to_scalar(const balun_site *s) {
   return s->values[s->op->operands.items[0]].type->shape.rank == 0 && s->op->operands.count == 1 &&
@@ -196,6 +206,7 @@ const balun_rule balun_shape_rules[] = {
     {"chlo.constant", 0, 1, lower_constant, 0, false},
     {"stablehlo.iota", 0, 1, lower_iota, 0, false},
     {"stablehlo.get_dimension_size", 1, 1, lower_dimension_size, 0, false},
+    {"stablehlo.set_dimension_size", 2, 1, lower_set_dimension_size, 0, false},
     {"stablehlo.reshape", 1, 1, lower_reshape, 0, true},
     {"stablehlo.broadcast_in_dim", 1, 1, lower_broadcast_in_dim, 0, true},
     {"stablehlo.broadcast", 1, 1, lower_broadcast, 0, false},
