@@ -2,7 +2,7 @@
 #
 #   make          build/balun, the libraries, and .venv with the Python package
 #   make demo     receive a 5G slot on the best device
-#   make test     lint, test-c, test-python and test-install
+#   make test     lint, test-c, test-python, test-frameworks and test-install
 #   make bench    programs timed beside XLA and their floors; DEVICE=cuda, NAMES="fir_400 mvdr"
 #   make format   rewrite the sources in the project's style
 
@@ -15,6 +15,10 @@ VENV := .venv
 RUN := PYTHONPATH=$(abspath $(BUILD))/python PATH="$(abspath $(BUILD)):$$PATH" $(VENV)/bin/python
 SANITIZED := $(BUILD)-sanitize
 
+# PyTorch pins CUDA libraries that JAX also uses, so the frameworks get their own environment.
+FRAMEWORKS := .venv-frameworks
+FRAMEWORK_TESTS := $(wildcard tests/python/test_frameworks*.py)
+
 BUILD_PACKAGES := build-essential cmake ninja-build pkg-config libcmocka-dev libdlpack-dev \
                   libjansson-dev libsndfile1-dev libxxhash-dev python3-dev python3-venv
 TEST_PACKAGES := clang-format clang-tidy git
@@ -26,7 +30,7 @@ CUDA_PACKAGES = $(if $(DRIVER),"jax[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13
 
 C_FILES = $(shell find include src hosts tests examples -name '*.[ch]' -o -name '*.cu')
 
-.PHONY: all demo test lint test-c test-python test-install bench format clean \
+.PHONY: all demo test lint test-c test-python test-frameworks test-install bench format clean \
         build-packages test-packages
 .NOTPARALLEL:
 
@@ -44,7 +48,7 @@ demo: all
 bench: all
 	$(RUN) bench/report.py $(NAMES) --device $(DEVICE) --json $(BUILD)/bench-$(DEVICE).json
 
-test: lint test-c test-python test-install
+test: lint test-c test-python test-frameworks test-install
 
 lint: all $(VENV)/.test test-packages
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -59,7 +63,10 @@ test-c: $(SANITIZED)/build.ninja
 	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure --no-tests=error
 
 test-python: all $(VENV)/.test
-	$(RUN) -m pytest
+	$(RUN) -m pytest $(addprefix --ignore=,$(FRAMEWORK_TESTS))
+
+test-frameworks: all $(FRAMEWORKS)/.installed
+	PYTHONPATH=$(abspath $(BUILD))/python $(FRAMEWORKS)/bin/python -m pytest $(FRAMEWORK_TESTS)
 
 test-install: all $(VENV)/.test test-packages
 	tests/install.sh $(BUILD)
@@ -89,6 +96,11 @@ $(VENV)/bin/python: | build-packages
 $(VENV)/.demo $(VENV)/.test: $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet "pip>=25.1"
 	$(VENV)/bin/python -m pip install --quiet --group $* $(CUDA_PACKAGES)
+	@touch $@
+
+$(FRAMEWORKS)/.installed: pyproject.toml | $(VENV)/.demo
+	$(VENV)/bin/python -m venv --without-pip $(FRAMEWORKS)
+	$(VENV)/bin/python -m pip --python $(FRAMEWORKS) install --quiet --no-compile --group frameworks
 	@touch $@
 
 $(BUILD)/build.ninja: | build-packages $(VENV)/bin/python

@@ -1,5 +1,7 @@
 """A test that takes `device` runs on every device present."""
 
+import importlib
+import importlib.util
 import os
 from pathlib import Path
 
@@ -32,7 +34,17 @@ def private_cache(tmp_path_factory):
 
 def missing(what):
     """Skips the test, unless BALUN_TEST_REQUIRE_DATA says that everything must run."""
-    (pytest.fail if os.environ.get("BALUN_TEST_REQUIRE_DATA") else pytest.skip)(what)
+    if os.environ.get("BALUN_TEST_REQUIRE_DATA"):
+        pytest.fail(what)
+    pytest.skip(what, allow_module_level=True)
+
+
+def optional(module):
+    """Imports from a framework that may be `missing`."""
+    package = module.partition(".")[0]
+    if importlib.util.find_spec(package) is None:
+        missing(f"{package} is not installed")
+    return importlib.import_module(module)
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,6 @@ from test_kinds_common import C64, F32, name
 pytestmark = pytest.mark.large
 
 
-@pytest.fixture(autouse=True)
-def only_on_request(request):
-    if "large" not in request.config.option.markexpr:
-        pytest.skip("large: run with -m large")
-
-
 @pytest.mark.parametrize(
     ("dtype", "n", "f"),
     [(C64, 2**24, "fft"), (F32, 2**24, "rfft"), (C64, 1_000_003, "ifft")],

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from balun._core import Error
 from balun._engine import Engine
+from balun._foreign import is_torch_module
 from balun._info import Device
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def compile(
     These state their own shapes, and need examples only to fix symbolic dimensions. An example may
     be a `jax.ShapeDtypeStruct`. `bounds` gives each symbolic dimension a largest value instead, for
     one engine that serves every size up to it.
+    A PyTorch module gives an engine that takes and returns tensors.
     With `tune`, other plans are timed on the examples, for up to 60 seconds or as many as it says,
     and the fastest is kept in the cache.
     """
@@ -71,6 +73,15 @@ def compile(
         raise Error(f"expected a function or StableHLO text, got {type(fn_or_text).__name__}")
 
     _require_jax()
+    if is_torch_module(fn_or_text):
+        if bounds:
+            raise Error("a PyTorch module is compiled for its examples' shapes, without bounds")
+        if importlib.util.find_spec("torchax") is None:
+            raise Error("a PyTorch module needs torchax: pip install torchax 'torch<2.13'")
+        from balun._torch import compile_module
+
+        return compile_module(fn_or_text, example_args, device, tune)
+
     from balun._trace import compile_function
 
     return compile_function(fn_or_text, example_args, {}, device, tune, bounds=bounds)
@@ -153,6 +164,8 @@ def _wrap(
     static_argnames: str | Iterable[str],
     **options: Any,
 ) -> "Jitted | Callable[[Function], Jitted]":
+    if is_torch_module(fn):
+        raise Error("expected a JAX function: give a PyTorch module to balun.compile")
     _require_jax()
     from balun._jit import Jitted
     from balun._staging import Options

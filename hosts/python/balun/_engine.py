@@ -99,7 +99,8 @@ class Engine(_core.Engine):
 
         self._signature = signature
         flat_arguments = all(tree == _tree.LEAF for tree in signature.arguments)
-        self._set_shortcuts(flat_arguments, signature.result == _tree.LEAF)
+        plain_result = signature.result == _tree.LEAF and not signature.converts_results
+        self._set_shortcuts(flat_arguments, plain_result)
 
     # The C side calls the rest.
 

@@ -114,6 +114,10 @@ def _is_array(value: object) -> bool:
     return isinstance(value, memoryview) or any(hasattr(value, name) for name in protocols)
 
 
+def is_torch_module(value: object) -> bool:
+    return _derives(type(value), "torch.nn", "Module")
+
+
 def is_only_a_type(value: object) -> bool:
     return _derives(type(value), "jax", "ShapeDtypeStruct")
 

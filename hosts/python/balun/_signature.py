@@ -5,7 +5,7 @@ A signature is saved as JSON in the engine's note.
 
 import json
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from balun import _tree
 from balun._core import Error
@@ -20,6 +20,8 @@ class Signature:
     arguments: list[Tree]
     result: Tree
     narrow: bool = False  # traced with JAX's 64-bit types off, so those are narrowed on the way in
+
+    converts_results: ClassVar[bool] = False  # so that even a lone one goes through `unflatten`
 
     @classmethod
     def flat(cls, names: list[str], n_outputs: int) -> Self:
