@@ -23,8 +23,8 @@ typedef struct balun_argument {
 //             of dynamic shared memory. Compile it with --fmad=false.
 //   Vector C  void name(void *const *arguments, const int32_t *sizes, int32_t first_group,
 //             int32_t end_group, void *local), where `local` is `local_bytes` of the calling
-//             thread's own, aligned to 64. Compile it as GNU C with -ffp-contract=off,
-//             -fno-math-errno, -fwrapv and -fno-strict-aliasing, and link it with libm.
+//             thread's own, aligned to 64. Compile it with the flags in device/cpu/compiler.c,
+//             and link it with libm.
 typedef struct balun_launch {
   const char *name, *source, *explanation;
   int64_t groups;

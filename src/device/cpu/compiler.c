@@ -20,6 +20,9 @@ static const char *const flags[] = {
     "-fno-math-errno",
     "-fwrapv",
     "-fno-strict-aliasing",
+    // GCC 12 writes some addresses in loops with a null base, and then takes a function that
+    // has one for unreachable and drops the calls to it.
+    "-fno-delete-null-pointer-checks",
     // Speed
     "-O2",
     // Packaging
