@@ -50,11 +50,15 @@ def fir_anywhere(k: balun.Tape, x: balun.Buffer, taps: balun.Buffer, y: balun.Bu
     with k.parallel(window.size) as i:
         window[i] = x[first + i]
 
-    with k.parallel(TILE) as i:
+    # Each iteration keeps four sums, so that no addition waits for the one before it.
+    with k.parallel(TILE // 4) as i:
+        places = [i + offset for offset in range(0, TILE, TILE // 4)]
         with k.loop(taps.size) as tap:
-            total = k.carry(0.0)
-            total.update(total + taps[tap] * window[i + taps.size - 1 - tap])
-        y[first + i] = total
+            totals = [k.carry(0.0) for _ in places]
+            for at, total in zip(places, totals, strict=True):
+                total.update(total + taps[tap] * window[at + taps.size - 1 - tap])
+        for at, total in zip(places, totals, strict=True):
+            y[first + at] = total
 
 
 @balun.custom_op(cuda=fir_in_cuda, c=fir_in_c, kernel=fir_anywhere)

@@ -102,6 +102,31 @@ def test_a_loop_that_depends_on_data_is_refused():
         balun.compile(lambda x: jax.lax.while_loop(lambda x: x < 9, op, x), 0.0, device="cpu")
 
 
+def test_loop_results_and_windows_of_carries(device):
+    def fn(z, x, taps):
+        def overwrite(i, x):
+            return jax.lax.dynamic_update_slice(x, example.fir(x, taps)[:10], (7 * i,))
+
+        last, stack = jax.lax.scan(lambda z, _: (1j * z + 1, z), z, length=5)
+        return *twiddle(last), *twiddle(stack), stack, jax.lax.fori_loop(0, 6, overwrite, x)
+
+    args = noise(20) + np.complex64(1j), noise(300), noise(9) / 3
+    for got, wanted in zip(balun.jit(fn, device)(*args), jax.jit(fn)(*args), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_beside_run_time_lengths(device):
+    def fn(x, taps):
+        return x * example.fir(2 * taps, taps[:5])[3], 2 * taps
+
+    x, taps = noise(9), noise(16)
+    any_length = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    engine = balun.compile(fn, any_length, taps, bounds={"n": 100}, device=device)
+    np.testing.assert_allclose(engine(x, taps)[0], fn(x, taps)[0], atol=1e-5)
+    with pytest.raises(balun.Error, match="custom op 'twiddle' needs static shapes"):
+        balun.compile(twiddle, any_length, bounds={"n": 100}, device=device)
+
+
 def test_which_implementation_runs(device):
     on_cpu = device == "cpu"
     other_only = {"cuda": on_cpu, "c": not on_cpu}

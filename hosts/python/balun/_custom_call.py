@@ -122,6 +122,8 @@ def custom_call(*operands: Any, call: Call) -> Any:
     op, types = call.op, types_of(operands)
     results = jax.eval_shape(call.leaves, *operands)
     results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
+    if any(jax.export.is_symbolic_dim(n) for x in (*types, *results) for n in x.shape):
+        raise Error(f"custom op '{op.name}' needs static shapes, but got a symbolic dimension")
     if op.fallback and any(x.size == 0 for x in (*types, *results)):
         return call.leaves(*operands)
 
