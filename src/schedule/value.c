@@ -122,19 +122,23 @@ balun_instr *balun_from_stored(balun_kernel *k, balun_dtype dtype, balun_instr *
 static balun_value convert(balun_kernel *k, balun_value x, balun_dtype dtype) {
   balun_dtype part = balun_dtype_computed(balun_dtype_real(dtype));
   balun_value y = {balun_cast(k, BALUN_OP_CONVERT, x.re, part), NULL};
-  if (x.im && dtype == BALUN_BOOL)
-    y.re = op2(k, BALUN_OP_OR, y.re, balun_cast(k, BALUN_OP_CONVERT, x.im, part));
-  else if (x.im && balun_dtype_is(dtype, BALUN_COMPLEXES))
+  if (x.im && balun_dtype_is(dtype, BALUN_COMPLEXES))
     y.im = balun_cast(k, BALUN_OP_CONVERT, x.im, part);
   return y;
+}
+
+// Those who pay for 64 bits get each of their own multiplications rounded, as NumPy rounds them.
+static balun_value addend(balun_kernel *k, const balun_node *sum, balun_value x) {
+  bool is_rounded = sum->dtype == BALUN_F64 && x.re->kind != BALUN_LITERAL;
+  return is_rounded ? (balun_value){balun_settle(k, x.re), NULL} : x;
 }
 
 static balun_value apply_unrounded(balun_kernel *k, const balun_node *x, const balun_value *in) {
   switch (x->op) {
   case BALUN_OP_ADD:
-    return balun_value_add(k, in[0], in[1]);
+    return balun_value_add(k, addend(k, x, in[0]), addend(k, x, in[1]));
   case BALUN_OP_SUB:
-    return balun_value_sub(k, in[0], in[1]);
+    return balun_value_sub(k, addend(k, x, in[0]), addend(k, x, in[1]));
   case BALUN_OP_MUL:
     return balun_value_mul(k, in[0], in[1]);
   case BALUN_OP_DIV:

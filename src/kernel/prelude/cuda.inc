@@ -61,6 +61,16 @@ template <class To, class From> INLINE To reinterpret(From x) {
 static __device__ __noinline__ f32 rare_sin(f32 a) { return sin(a); }
 static __device__ __noinline__ f32 rare_cos(f32 a) { return cos(a); }
 
+// Near zero CUDA's own is off by more than 1 ULP.
+INLINE f64 close_tanh(f64 a) { return tanh(a); }
+INLINE f32 close_tanh(f32 a) {
+  f32 s = a * a;
+  f32 series = fma(fma(0.00237299176f, s, -0.00841207057f), s, 0.0217889454f);
+  series = fma(fma(fma(series, s, -0.0539616309f), s, 0.133333132f), s, -0.333333343f);
+  return fabs(a) < 0.6f ? copysign(fma(a, s * series, a), a) : tanh(a);
+}
+#define tanh close_tanh
+
 // These have no slow path to branch to, so the compiler can overlap them.
 INLINE f32 div_loosely(f32 a, f32 b) {
   asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
