@@ -1,5 +1,5 @@
 // Runs the scheduler's passes; plan.h says what each does.
-#include "schedule/custom.h"
+#include "schedule/custom/custom.h"
 
 // A vector holds half as many lanes where numbers have 64 bits.
 static void fit_lanes_to_types(balun_plan *plan) {

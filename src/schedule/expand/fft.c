@@ -6,7 +6,7 @@
 // scheduler's business, which is how a long transform becomes two passes.
 #include "graph/interpret_math.h"
 #include "schedule/expand/expand.h"
-#include "schedule/value.h"
+#include "schedule/lower/value.h"
 
 enum {
   MAX_STAGES = 9,

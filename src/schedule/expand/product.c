@@ -1,6 +1,6 @@
 // Factors of 16 bits, laid out as their product will want them: for matrix units, in the blocks
 // that a subgroup loads at once. Constants are rearranged now, and for vectors widened as well.
-#include "schedule/product.h"
+#include "schedule/lower/product.h"
 #include "graph/interpret_values.h"
 #include "schedule/expand/expand.h"
 
