@@ -58,3 +58,17 @@ def test_tolerance(device):
     assert balun.verify(fn, X, device=device, tolerance=0.02) == pytest.approx(0.01, rel=1e-3)
     with pytest.raises(balun.Mismatch, match=r"is 7\.12 in Balun and 7\.0 in JAX"):
         balun.verify(fn, X, device=device)
+
+
+@pytest.mark.parametrize("gain", [3, jnp.asarray(3)], ids=["python", "weak_array"])
+def test_a_weakly_typed_argument_stays_so(device, gain):
+    assert balun.verify(lambda x, g: x * g, np.arange(100, dtype=np.int8), gain, device=device) == 0
+
+
+@pytest.mark.parametrize("narrow", [jnp.float8_e4m3fn, jnp.uint4])
+def test_the_search_passes_through_narrow_types(device, narrow):
+    def fn(x):
+        return flawed_p.bind(x.astype(narrow).astype(np.float32), wrong=0)
+
+    with pytest.raises(balun.Mismatch, match="first part at flawed"):
+        balun.verify(fn, X, device=device)

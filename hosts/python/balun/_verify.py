@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core, source_info_util
 
+from balun._foreign import PYTHON_SCALARS
 from balun._info import Device, Difference, Mismatch
-from balun._trace import compile_function
+from balun._trace import NARROW_TYPES, compile_function
 
 STEPS_IN_ONE_ENGINE = 32
 
@@ -55,7 +56,9 @@ def _run(jaxpr: Any, args: Sequence[Any], steps: list[Step], caller: str = "") -
             results = _run(eqn.params[CALLS[name]], operands, steps, caller or source * own)
         else:
             results = _bind(eqn, operands)
-            steps += [Step(name, caller or source, x) for x in results if _is_comparable(x)]
+            steps += [
+                Step(name, caller or source, _widened(x)) for x in results if _is_comparable(x)
+            ]
         values |= zip(eqn.outvars, results, strict=True)
     return [read(atom) for atom in body.outvars]
 
@@ -67,6 +70,16 @@ def _bind(eqn: Any, operands: list[Any]) -> list[Any]:
 
 def _is_comparable(x: Any) -> bool:
     return not jnp.issubdtype(jax.typeof(x).dtype, jax.dtypes.extended)
+
+
+def _widened(x: Any) -> Any:
+    """An engine gives no result of a narrow type. Float32 holds all their values exactly."""
+    return x.astype(np.float32) if jax.typeof(x).dtype.name.startswith(NARROW_TYPES) else x
+
+
+def _for_jax(leaf: Any) -> Any:
+    """NumPy would take away a weak type, and JAX would then compute in other types than Balun."""
+    return leaf if type(leaf) in PYTHON_SCALARS or isinstance(leaf, jax.Array) else np.asarray(leaf)
 
 
 def _compare(got: Any, expected: Any) -> Difference:
@@ -129,7 +142,7 @@ def verify(
     tolerance: float | None,
 ) -> float:
     results = compile_function(fn, args, {}, device, False)(*args)
-    args = jax.tree.map(np.asarray, args)
+    args = jax.tree.map(_for_jax, args)
 
     with jax.default_matmul_precision("highest"):
         jaxpr, leaves = jax.make_jaxpr(fn)(*args), jax.tree.leaves(args)
