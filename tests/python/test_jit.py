@@ -135,3 +135,30 @@ def test_methods_and_nesting(device):
 def test_names_an_argument_that_is_no_array():
     with pytest.raises(balun.Error, match=r"argument 'options\['mode'\]'.* got str"):
         balun.jit(lambda x, options: x)(X, {"mode": "fast"})
+
+
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_random_keys_go_in_and_come_out(device, impl, tmp_path):
+    def draw(key):
+        key, used = jax.random.split(key)
+        return key, jax.random.bits(used, (5,))
+
+    step = balun.jit(draw, device)
+    ours = theirs = jax.random.key(7, impl=impl)
+    for _ in range(2):
+        (ours, got), (theirs, expected) = step(ours), draw(theirs)
+        np.testing.assert_array_equal(got, expected)
+    assert ours == theirs
+    assert len(step.engines) == 1
+    assert balun.verify(lambda key: draw(key)[0], ours, device=device) == 0
+
+    step.engines[0].save(tmp_path / "draw.balun")
+    words, _ = balun.load(tmp_path / "draw.balun", device)(ours)
+    np.testing.assert_array_equal(words, jax.random.key_data(draw(theirs)[0]))
+
+
+def test_a_narrow_result_is_refused_however_it_comes():
+    fn, x = jax.jit(lambda x: x.astype(jnp.int4)), np.arange(-4, 4, dtype=np.int32)
+    for arguments in ((fn, x), (fn.lower(x),), (jax.export.export(fn)(x),)):
+        with pytest.raises(balun.Error, match="int4 cannot be an argument or a result"):
+            balun.compile(*arguments)

@@ -100,6 +100,8 @@ def _to_numpy(value: Any, port: Port) -> NDArray[Any]:
         return np.asarray(value.get())
     if _derives(type(value), "jax", "Array") and value.is_deleted():
         raise Error(f"argument '{port.name}' has been deleted or donated")
+    if is_random_key(value):
+        return np.asarray(sys.modules["jax"].random.key_data(value))
 
     if not _is_array(value):
         raise Error(f"argument '{port.name}': expected {port}, got {type(value).__name__}")
@@ -116,6 +118,14 @@ def _is_array(value: object) -> bool:
 
 def is_torch_module(value: object) -> bool:
     return _derives(type(value), "torch.nn", "Module")
+
+
+def is_random_key(value: Any) -> bool:
+    """One of JAX's typed keys, or the type of one."""
+    if not (_derives(type(value), "jax", "Array") or is_only_a_type(value)):
+        return False
+    dtypes = sys.modules["jax"].dtypes
+    return bool(dtypes.issubdtype(value.dtype, dtypes.prng_key))
 
 
 def is_only_a_type(value: object) -> bool:

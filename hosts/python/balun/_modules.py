@@ -74,7 +74,7 @@ def _read_lowered(lowered: Any) -> Program:
             text = _shapes.text_of(_taking(ir.Module.parse(text), types, used))
 
     arguments = [(f"args[{i}]", value) for i, value in enumerate(args)] + sorted(kwargs.items())
-    return Program([text], "lowered", signature_of(arguments, lowered.out_tree))
+    return Program([text], "lowered", signature_of(arguments, lowered))
 
 
 def _read_module(source: str | bytes, examples: tuple[Any, ...]) -> Program:

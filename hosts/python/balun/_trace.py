@@ -5,10 +5,9 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax._src.source_info_util import register_exclusion
 from jax.interpreters import mlir
@@ -16,14 +15,13 @@ from jax.interpreters import mlir
 from balun import _custom_call, _shapes, _tree
 from balun._core import Error
 from balun._engine import Engine
-from balun._foreign import PYTHON_SCALARS
+from balun._foreign import PYTHON_SCALARS, is_random_key
 from balun._info import Device, dtype_named
 from balun._signature import Signature
 
 # So that messages and explanations point at the user's lines, not at this package's.
 register_exclusion(os.path.dirname(__file__) + os.sep)
 
-KEY = jax.dtypes.prng_key
 NARROW_TYPES = ("float4", "float6_", "float8", "int2", "int4", "uint2", "uint4")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -43,6 +41,23 @@ class TracedSignature(Signature):
         if treedef == self.argument_defs[index]:
             return leaves
         return super()._flatten_argument(index, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyedSignature(TracedSignature):
+    """An engine gives the words of a random key. Only its type says which generator they feed."""
+
+    key_types: dict[int, Any]  # by output
+
+    converts_results: ClassVar[bool] = True
+
+    def unflatten(self, outputs: tuple[object, ...]) -> Any:
+        leaves = list(outputs)
+        for index, dtype in self.key_types.items():
+            leaves[index] = jax.random.wrap_key_data(
+                jax.numpy.array(np.asarray(leaves[index])), dtype=dtype
+            )
+        return super().unflatten(tuple(leaves))
 
 
 def portable_tree(treedef: Any) -> _tree.Tree:
@@ -76,8 +91,8 @@ def abstract(value: Any, name: str) -> jax.ShapeDtypeStruct:
     if type(value) in PYTHON_SCALARS:
         dtype = jax.dtypes.canonicalize_dtype(type(value))
         return jax.ShapeDtypeStruct((), dtype, weak_type=type(value) is not bool)
-    if isinstance(value, jax.ShapeDtypeStruct) and jnp.issubdtype(value.dtype, KEY):
-        return value
+    if is_random_key(value):
+        return jax.ShapeDtypeStruct(value.shape, value.dtype)
     if not hasattr(value, "dtype") and hasattr(value, "__dlpack__"):
         value = np.from_dlpack(value)
 
@@ -150,17 +165,24 @@ class Program:
         return Engine._create(self.texts[-1], f"<{self.name}>", device, self.signature)
 
 
-def signature_of(arguments: Iterable[tuple[str, Any]], result_def: Any) -> Signature:
-    """From the name of each argument and a value nested like it."""
+def signature_of(arguments: Iterable[tuple[str, Any]], lowered: Any) -> Signature:
+    """From the name of each argument and a value nested like it, and what JAX made of them."""
+    results = jax.tree.leaves(lowered.out_info)
+    for leaf in (*jax.tree.leaves(lowered.in_avals), *results):
+        if str(leaf.dtype).startswith(NARROW_TYPES):
+            raise Error(f"{leaf.dtype} cannot be an argument or a result: bitcast it to uint8")
+
     argument_defs = {name: jax.tree.structure(value) for name, value in arguments}
-    return TracedSignature(
+    signature = TracedSignature(
         names=list(argument_defs),
         arguments=[portable_tree(treedef) for treedef in argument_defs.values()],
-        result=portable_tree(result_def),
+        result=portable_tree(lowered.out_tree),
         narrow=not jax.enable_x64.value,
         argument_defs=list(argument_defs.values()),
-        result_def=result_def,
+        result_def=lowered.out_tree,
     )
+    key_types = {i: leaf.dtype for i, leaf in enumerate(results) if is_random_key(leaf)}
+    return KeyedSignature(**vars(signature), key_types=key_types) if key_types else signature
 
 
 def lower_function(
@@ -185,14 +207,12 @@ def lower_function(
         **{name: dynamic[name][1] if name in dynamic else value for name, value in kwargs.items()},
     )
     lowered = traced.lower(lowering_platforms=(platform,), _private_parameters=LOWERING)
-    for leaf in jax.tree.leaves((lowered.in_avals, lowered.out_info)):
-        if str(leaf.dtype).startswith(NARROW_TYPES):
-            raise Error(f"{leaf.dtype} cannot be an argument or a result: bitcast it to uint8")
+    signature = signature_of(dynamic.values(), lowered)
 
     types = jax.tree.leaves([types for _, types in dynamic.values()])
     texts = _shapes.settle(lowered.compiler_ir(), [leaf.shape for leaf in types], bounds or {})
     name = getattr(fn, "__name__", "function")
-    return Program(texts, name, signature_of(dynamic.values(), lowered.out_tree))
+    return Program(texts, name, signature)
 
 
 def compile_function(

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core, source_info_util
 
-from balun._foreign import PYTHON_SCALARS
+from balun._foreign import PYTHON_SCALARS, is_random_key
 from balun._info import Device, Difference, Mismatch
 from balun._trace import NARROW_TYPES, compile_function
 
@@ -83,7 +83,9 @@ def _for_jax(leaf: Any) -> Any:
 
 
 def _compare(got: Any, expected: Any) -> Difference:
-    got, expected = np.asarray(got), np.asarray(expected)
+    got, expected = (
+        np.asarray(jax.random.key_data(x) if is_random_key(x) else x) for x in (got, expected)
+    )
     if not got.size:
         return Difference((), None, None, 0.0)
 
