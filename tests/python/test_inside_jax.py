@@ -150,3 +150,14 @@ def test_a_training_step_converges(device):
         taps, state = step(taps, state, X, y)
     np.testing.assert_allclose(taps, TAPS, atol=1e-3)
     assert len(step.engines) == 1
+
+
+@pytest.mark.parametrize("wrap", [balun.jit, balun.custom_op(c="")], ids=["jit", "custom_op"])
+def test_vmap_leaves_a_shared_result_unbatched(on_device, wrap):
+    def scale(x, gain):
+        return gain + 1, x * gain, jnp.ones(2)
+
+    def nested(f):
+        return jax.vmap(jax.vmap(f, (1, None), (None, 0, None)), (None, 0), (0, 0, None))(X, TAPS)
+
+    assert_close(nested(wrap(scale)), nested(scale))

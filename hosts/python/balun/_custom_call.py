@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from balun import _batching
 from balun._core import Error
 from balun._custom import CSource, CudaSource, CustomOp
 from balun._tape import Buffer, Tape
@@ -70,8 +71,8 @@ def differentiate(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call
 
 
 def batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> Any:
-    results = jax.vmap(call.leaves, tuple(axes))(*operands)
-    return results, [0] * len(results)
+    fn, out_axes = _batching.mapped(call.leaves, axes)
+    return fn(*operands), out_axes
 
 
 primitive = Primitive("balun_custom")

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from balun import _ffi
+from balun import _batching, _ffi
 from balun._core import Error
 
 
@@ -99,7 +99,12 @@ def _transpose(cotangents: Any, *args: Any, jaxpr: Any, options: Options) -> lis
     return _merge(linear, pulled, nothing)
 
 
-def _batch(args: Any, axes: Any, *, jaxpr: Any, options: Options) -> tuple[Any, list[int]]:
+def _batch(args: Any, axes: Any, *, jaxpr: Any, options: Options) -> tuple[Any, Any]:
+    if not options.is_kernel:
+        fn, out_axes = _batching.mapped(core.jaxpr_as_fun(jaxpr), axes)
+        return call(fn, options, *args), out_axes
+
+    # A kernel's results have to share their first axis, so all of them get the batch's.
     if options.tile:
         options = dataclasses.replace(options, tile=(0, *options.tile))
     results = call(jax.vmap(core.jaxpr_as_fun(jaxpr), tuple(axes)), options, *args)
