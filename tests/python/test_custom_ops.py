@@ -280,3 +280,17 @@ def test_a_cuda_kernel_must_take_the_right_pointers(nvrtc):
     op = balun.custom_op(cuda=balun.CudaSource(source, 1, 32), name="op")(lambda x: x)
     with pytest.raises(balun.Error, match="op must take 2 pointers"):
         balun.compile(op, noise(4), device="cuda:sm_90")
+
+
+@pytest.mark.parametrize("name", ["<lambda>", "größe", "long" * 20])
+def test_a_portable_kernel_takes_a_reference_of_any_name(device, name):
+    def halve(k, x, y):
+        with k.parallel(x.size) as i:
+            y[i] = x[i] / 2
+
+    def reference(x):
+        return x / 2
+
+    reference.__name__ = name
+    op, x = balun.custom_op(kernel=halve)(reference), np.arange(8, dtype=np.float32)
+    np.testing.assert_array_equal(balun.jit(op, device)(x), x / 2)

@@ -1,6 +1,7 @@
 """Declaring custom ops. JAX is imported only once one is called."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,8 @@ from balun._core import Error
 from balun._info import Device, devices
 
 Function = Callable[..., Any]
+
+LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,8 @@ def custom_op(
 
     def declare(reference: Function) -> CustomOp:
         known_as = name or getattr(reference, "__name__", "custom")
+        if name is None and cuda is None and c is None:  # no source has to spell it
+            known_as = re.sub("[^A-Za-z0-9_]", "_", known_as)[:LONGEST_NAME]
         op = CustomOp(reference, known_as, cuda, c, kernel, fallback)
         functools.update_wrapper(op, reference, updated=())
         return op
