@@ -70,8 +70,8 @@ def test_rng_has_its_distributions(device):
       return %0, %1, %2 : !fs, !fs, tensor<9999xi32>
     }"""
     uniform, normal, dice = run(device, text, *np.float32([-1, 3]), *np.int32([-2, 4]))
-    assert scipy.stats.kstest(uniform, "uniform", (-1, 4)).pvalue > 0.001
-    assert scipy.stats.kstest(normal, "norm", (-1, 3)).pvalue > 0.001
+    assert scipy.stats.kstest(uniform, scipy.stats.uniform(-1, 4).cdf).pvalue > 0.001
+    assert scipy.stats.kstest(normal, scipy.stats.norm(-1, 3).cdf).pvalue > 0.001
     assert abs(np.corrcoef(uniform, normal)[0, 1]) < 0.04
     faces, counts = np.unique(dice, return_counts=True)
     assert faces.tolist() == list(range(-2, 4))
