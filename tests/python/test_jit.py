@@ -162,3 +162,13 @@ def test_a_narrow_result_is_refused_however_it_comes():
     for arguments in ((fn, x), (fn.lower(x),), (jax.export.export(fn)(x),)):
         with pytest.raises(balun.Error, match="int4 cannot be an argument or a result"):
             balun.compile(*arguments)
+
+
+def test_settings_that_change_the_trace_choose_the_engine(device):
+    def draw(seed):
+        return jax.random.bits(jax.random.key(seed), (4,))
+
+    ours = balun.jit(draw, device)
+    for partitionable in (True, False):
+        with jax.threefry_partitionable(partitionable):
+            np.testing.assert_array_equal(ours(1), draw(1))

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.config import trace_context
 from jax._src.core import trace_state_clean
 
 from balun import _staging
@@ -76,7 +77,7 @@ class Jitted:
             return self._staged(frozenset(static.items()), *jax.tree.map(_for_jax, dynamic))
 
         leaves, treedef = jax.tree_util.tree_flatten(dynamic)
-        context = treedef, jax.enable_x64.value, *static.items()
+        context = treedef, trace_context(), *static.items()
         key = context, *map(_quick_type, leaves)
         engine = self._by_quick_key.get(key)
         if engine is None:
