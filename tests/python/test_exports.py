@@ -62,3 +62,18 @@ def test_damaged_bytes_are_refused():
     for data in (exported.mlir_module_serialized[:60], b"\xff" * 8 + exported.serialize()):
         with pytest.raises(balun.Error, match="cannot read"):
             balun.compile(data)
+
+
+def test_random_keys_in_a_lowered_and_along_a_bounded_axis(device):
+    keys, draw = jax.random.split(jax.random.key(0), 4), jax.vmap(jax.random.bits)
+    lowered = jax.jit(lambda unused, keys: draw(keys)).lower(keys, keys)
+    np.testing.assert_array_equal(balun.compile(lowered, device=device)(keys, keys), draw(keys))
+
+    some = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), keys.dtype)
+    engine = balun.compile(draw, some, bounds={"n": 9}, device=device)
+    np.testing.assert_array_equal(engine(keys), draw(keys))
+
+
+def test_a_lowered_that_calls_an_engine_is_refused():
+    with pytest.raises(balun.Error, match="calls an engine of Balun's"):
+        balun.compile(jax.jit(balun.jit(jnp.sin)).lower(1.0))

@@ -8,10 +8,10 @@ from jax.extend.mlir import deserialize_portable_artifact, ir
 from jax.interpreters import mlir
 from jaxlib.mlir.dialects import func, stablehlo
 
-from balun import _shapes
+from balun import _ffi, _shapes
 from balun._compile import BYTECODE_MAGIC
 from balun._core import Error
-from balun._trace import Program, abstract, lower_function, signature_of
+from balun._trace import Program, abstract, lower_function, signature_of, stored
 
 # Among an export's platforms, the first of these is read: it keeps most operations standard.
 PLATFORMS = ("tpu", "cpu", "cuda")
@@ -63,12 +63,16 @@ def _read_export(
 def _read_lowered(lowered: Any) -> Program:
     """The engine takes all the function's arguments, though JAX drops those that are not used."""
     args, kwargs = lowered.args_info
-    types = jax.tree.leaves(lowered.args_info)
+    types = [stored(leaf) for leaf in jax.tree.leaves(lowered.args_info)]
     if any(jax.export.is_symbolic_dim(n) for leaf in types for n in leaf.shape):
         raise Error("a Lowered with symbolic shapes cannot be compiled: pass its function instead")
 
     used = lowered._lowering.compile_args["kept_var_idx"]
     text = lowered.as_text(debug_info=True)
+    if f"custom_call @{_ffi.TARGET}(" in text:
+        raise Error(
+            "this Lowered calls an engine of Balun's: pass its function or an export instead"
+        )
     if len(used) < len(types):
         with mlir.make_ir_context():
             text = _shapes.text_of(_taking(ir.Module.parse(text), types, used))

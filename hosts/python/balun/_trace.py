@@ -106,6 +106,12 @@ def abstract(value: Any, name: str) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(tuple(value.shape), dtype, weak_type=weak_type)
 
 
+def stored(leaf: Any) -> Any:
+    """The type that `leaf` has in a module, where a random key is its words."""
+    leaf = jax.ShapeDtypeStruct(leaf.shape, leaf.dtype)
+    return jax.eval_shape(jax.random.key_data, leaf) if is_random_key(leaf) else leaf
+
+
 def abstract_arguments(
     fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], static: Collection[Any]
 ) -> dict[int | str, tuple[str, Any]]:
@@ -210,7 +216,9 @@ def lower_function(
     signature = signature_of(dynamic.values(), lowered)
 
     types = jax.tree.leaves([types for _, types in dynamic.values()])
-    texts = _shapes.settle(lowered.compiler_ir(), [leaf.shape for leaf in types], bounds or {})
+    texts = _shapes.settle(
+        lowered.compiler_ir(), [stored(leaf).shape for leaf in types], bounds or {}
+    )
     name = getattr(fn, "__name__", "function")
     return Program(texts, name, signature)
 
