@@ -294,3 +294,11 @@ def test_a_portable_kernel_takes_a_reference_of_any_name(device, name):
     reference.__name__ = name
     op, x = balun.custom_op(kernel=halve)(reference), np.arange(8, dtype=np.float32)
     np.testing.assert_array_equal(balun.jit(op, device)(x), x / 2)
+
+
+def test_a_reference_that_closes_over_a_traced_value_is_refused():
+    def fn(x, gain):
+        return balun.custom_op(c="", name="scale")(lambda x: x * gain)(x)
+
+    with pytest.raises(balun.Error, match="'scale' closes over a traced value"):
+        balun.compile(fn, 1.0, 2.0)

@@ -47,8 +47,10 @@ def bind(op: CustomOp, operands: Sequence[Any], constants: dict[str, Any]) -> An
             f"custom op '{op.name}': keywords are constants; pass arrays by position"
         ) from None
     arrays = [jnp.asarray(x) for x in operands]
-    structure = jax.tree.structure(jax.eval_shape(call.tree, *arrays))
-    return jax.tree.unflatten(structure, primitive.bind(*arrays, call=call))
+    traced, shapes = jax.make_jaxpr(call.tree, return_shape=True)(*arrays)
+    if any(isinstance(const, jax.core.Tracer) for const in traced.consts):
+        raise Error(f"custom op '{op.name}' closes over a traced value: pass it as an operand")
+    return jax.tree.unflatten(jax.tree.structure(shapes), primitive.bind(*arrays, call=call))
 
 
 # ---- As the reference
