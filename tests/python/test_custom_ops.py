@@ -302,3 +302,9 @@ def test_a_reference_that_closes_over_a_traced_value_is_refused():
 
     with pytest.raises(balun.Error, match="'scale' closes over a traced value"):
         balun.compile(fn, 1.0, 2.0)
+
+
+def test_a_narrow_operand_is_refused():
+    negate = balun.custom_op(c="", name="negate")(lambda x: -x)
+    with pytest.raises(balun.Error, match="'negate' cannot take or give float8_e4m3fn"):
+        balun.compile(lambda x: negate(x.astype(jnp.float8_e4m3fn)).astype(np.float32), 1.0)

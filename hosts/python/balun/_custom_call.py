@@ -17,6 +17,7 @@ from jax.interpreters import ad, batching, mlir
 from balun import _batching
 from balun._core import Error
 from balun._custom import CSource, CudaSource, CustomOp
+from balun._info import is_narrow
 from balun._tape import Buffer, Tape
 
 Types = Sequence[jax.ShapeDtypeStruct]
@@ -127,6 +128,9 @@ def custom_call(*operands: Any, call: Call) -> Any:
     results = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
     if any(jax.export.is_symbolic_dim(n) for x in (*types, *results) for n in x.shape):
         raise Error(f"custom op '{op.name}' needs static shapes, but got a symbolic dimension")
+    for x in (*types, *results):
+        if is_narrow(x.dtype):
+            raise Error(f"custom op '{op.name}' cannot take or give {x.dtype}: bitcast it to uint8")
     if op.fallback and any(x.size == 0 for x in (*types, *results)):
         return call.leaves(*operands)
 

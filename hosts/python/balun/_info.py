@@ -114,3 +114,8 @@ class Mismatch(_core.Error):
 def devices() -> list[Device]:
     """The devices present, the best first."""
     return [Device(*fields) for fields in _core.devices()]
+
+
+def is_narrow(dtype: object) -> bool:
+    """Whether an engine holds it in a wider type, so that its bytes there are not JAX's."""
+    return str(dtype).startswith(("float4", "float6_", "float8", "int2", "int4", "uint2", "uint4"))

@@ -16,13 +16,12 @@ from balun import _custom_call, _shapes, _tree
 from balun._core import Error
 from balun._engine import Engine
 from balun._foreign import PYTHON_SCALARS, is_random_key
-from balun._info import Device, dtype_named
+from balun._info import Device, dtype_named, is_narrow
 from balun._signature import Signature
 
 # So that messages and explanations point at the user's lines, not at this package's.
 register_exclusion(os.path.dirname(__file__) + os.sep)
 
-NARROW_TYPES = ("float4", "float6_", "float8", "int2", "int4", "uint2", "uint4")
 POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -175,7 +174,7 @@ def signature_of(arguments: Iterable[tuple[str, Any]], lowered: Any) -> Signatur
     """From the name of each argument and a value nested like it, and what JAX made of them."""
     results = jax.tree.leaves(lowered.out_info)
     for leaf in (*jax.tree.leaves(lowered.in_avals), *results):
-        if str(leaf.dtype).startswith(NARROW_TYPES):
+        if is_narrow(leaf.dtype):
             raise Error(f"{leaf.dtype} cannot be an argument or a result: bitcast it to uint8")
 
     argument_defs = {name: jax.tree.structure(value) for name, value in arguments}

@@ -15,8 +15,8 @@ import numpy as np
 from jax.extend import core, source_info_util
 
 from balun._foreign import PYTHON_SCALARS, is_random_key
-from balun._info import Device, Difference, Mismatch
-from balun._trace import NARROW_TYPES, compile_function
+from balun._info import Device, Difference, Mismatch, is_narrow
+from balun._trace import compile_function
 
 STEPS_IN_ONE_ENGINE = 32
 
@@ -74,7 +74,7 @@ def _is_comparable(x: Any) -> bool:
 
 def _widened(x: Any) -> Any:
     """An engine gives no result of a narrow type. Float32 holds all their values exactly."""
-    return x.astype(np.float32) if jax.typeof(x).dtype.name.startswith(NARROW_TYPES) else x
+    return x.astype(np.float32) if is_narrow(jax.typeof(x).dtype) else x
 
 
 def _for_jax(leaf: Any) -> Any:
