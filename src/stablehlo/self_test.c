@@ -164,6 +164,8 @@ void balun_self_test_file(const char *text, size_t length, const char *name,
       balun_verdict verdict = try_case(c, run, device, &why);
       handler(verdict, why.message, user);
     }
-    start = next ? memchr(next, '\n', (size_t)(end - next)) : NULL;
+    start = next;
+    while (start && start < end && *start != '\n' && *start != '\r')
+      start++;
   }
 }

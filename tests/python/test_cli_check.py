@@ -64,3 +64,10 @@ def test_complaints(check, line, status, words):
     done = check(line)
     assert done.returncode == status
     assert words in done.stderr
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_every_case_is_found_with_any_line_ending(check, tmp_path, ending):
+    file = tmp_path / "good" / "deeper" / "two.mlir"
+    file.write_bytes(file.read_bytes().replace(b"\n", ending))
+    assert check("good").stdout.splitlines()[-1] == "2 passed, 0 failed"

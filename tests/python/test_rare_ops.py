@@ -182,3 +182,23 @@ def test_real_dynamic_slice(device):
     }"""
     x = noise((4, 9))
     assert_array_equal(run(device, text, x, np.int32([1, 2]), np.int32([3, 9]))[0], x[1:3, 2::3])
+
+
+def test_an_allocated_buffer_holds_zeros(device):
+    text = """func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+      %0 = stablehlo.custom_call @AllocateBuffer() : () -> tensor<2x3xf32>
+      %1 = stablehlo.add %0, %x : tensor<2x3xf32>
+      return %1 : tensor<2x3xf32>
+    }"""
+    x = noise((2, 3))
+    assert_array_equal(run(device, text, x)[0], x)
+
+
+def test_a_custom_op_on_a_narrow_type_is_refused():
+    text = """func.func @main(%x: tensor<2xf8E5M2>) -> tensor<2xf32> {
+      %0 = stablehlo.custom_call @balun_custom(%x) {backend_config = {name = "widen"}}
+          : (tensor<2xf8E5M2>) -> tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    with pytest.raises(balun.Error, match="custom op on a narrow or quantized type"):
+        balun.compile(text)

@@ -25,10 +25,19 @@ static int64_t number_field(const balun_site *s, const char *name) {
   return found ? balun_mlir_integer(&s->reader->source, found) : 0;
 }
 
+// The graph holds these as wider numbers, which a user's source would not expect.
+static void refuse_narrow(const balun_site *s, const balun_mlir_type *type) {
+  if (type->narrow || type->quantization)
+    balun_site_refuse(s, "a custom op on a narrow or quantized type");
+}
+
 static void lower_custom(balun_site *s) {
+  for (int i = 0; i < s->n_in; i++)
+    refuse_narrow(s, balun_site_operand(s, i));
   balun_custom_result *results = BALUN_NEW(s->arena, balun_custom_result, s->n_out);
   for (int i = 0; i < s->n_out; i++) {
     const balun_mlir_type *type = balun_site_result(s, i);
+    refuse_narrow(s, type);
     results[i] = (balun_custom_result){type->dtype, type->shape};
   }
   balun_custom_op op = {

@@ -11,6 +11,12 @@ static void lower_iota(balun_site *s) {
   s->out[0] = balun_iota(s->g, type->dtype, type->shape, axis);
 }
 
+// Any contents will do, and zeros keep runs alike.
+static void lower_allocation(balun_site *s) {
+  balun_tensor *zero = balun_scalar(s->g, balun_site_dtype(s, 0), 0);
+  s->out[0] = balun_broadcast(s->g, zero, balun_site_result(s, 0)->shape, NULL);
+}
+
 static void lower_dimension_size(balun_site *s) {
   int axis = balun_site_axis(s, "dimension|dim", balun_rank(s->in[0]));
   s->out[0] = balun_scalar(s->g, BALUN_I32, (double)balun_tensor_shape(s->in[0])->dims[axis]);
@@ -205,6 +211,7 @@ const balun_rule balun_shape_rules[] = {
     {"stablehlo.constant", 0, 1, lower_constant, 0, false},
     {"chlo.constant", 0, 1, lower_constant, 0, false},
     {"stablehlo.iota", 0, 1, lower_iota, 0, false},
+    {"@AllocateBuffer", 0, 1, lower_allocation, 0, false},
     {"stablehlo.get_dimension_size", 1, 1, lower_dimension_size, 0, false},
     {"stablehlo.set_dimension_size", 2, 1, lower_set_dimension_size, 0, false},
     {"stablehlo.reshape", 1, 1, lower_reshape, 0, true},
