@@ -24,6 +24,12 @@ BALUN_API balun_status balun_engine_save(const balun_engine *engine, const char 
 // code: load only what you would trust as a library.
 BALUN_API balun_status balun_engine_load(const char *path, balun_device *device, balun_engine **out,
                                          balun_error *err);
+// The same with bytes in place of a file. Release the bytes that you are given with free().
+BALUN_API balun_status balun_engine_to_bytes(const balun_engine *engine, const char *note,
+                                             void **out, size_t *size_bytes, balun_error *err);
+BALUN_API balun_status balun_engine_from_bytes(const void *data, size_t size_bytes,
+                                               balun_device *device, balun_engine **out,
+                                               balun_error *err);
 // Whether data that starts with these bytes is meant to be a saved engine.
 BALUN_API bool balun_is_saved_engine(const void *start, size_t size_bytes);
 

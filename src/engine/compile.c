@@ -87,15 +87,11 @@ static balun_status recompile(const balun_engine *saved, balun_engine **out, bal
   return balun_engine_with_note(engine, saved->image.note, out, err);
 }
 
-balun_status balun_engine_load(const char *path, balun_device *device, balun_engine **out,
-                               balun_error *err) {
-  if (!device)
-    BALUN_TRY(balun_device_open(NULL, &device, err));
-
-  balun_blob bytes;
+// Takes `bytes`, even if it fails.
+static balun_status restore(balun_blob bytes, const char *name, balun_device *device,
+                            balun_engine **out, balun_error *err) {
   balun_engine *saved = NULL;
-  BALUN_TRY(read_engine_file(path, &bytes, err));
-  BALUN_TRY(balun_engine_decode(bytes, path, device, &saved, err));
+  BALUN_TRY(balun_engine_decode(bytes, name, device, &saved, err));
 
   // Code for the right target may still not load, as with an older driver or C library.
   balun_error unsuited, fault;
@@ -107,7 +103,30 @@ balun_status balun_engine_load(const char *path, balun_device *device, balun_eng
   balun_status status = recompile(saved, out, &fault);
   balun_engine_destroy(saved);
   if (status != BALUN_OK)
-    return balun_fail(err, status, "%s has to be recompiled (%s), but: %s", path, unsuited.message,
+    return balun_fail(err, status, "%s has to be recompiled (%s), but: %s", name, unsuited.message,
                       fault.message);
   return BALUN_OK;
+}
+
+balun_status balun_engine_load(const char *path, balun_device *device, balun_engine **out,
+                               balun_error *err) {
+  if (!device)
+    BALUN_TRY(balun_device_open(NULL, &device, err));
+
+  balun_blob bytes;
+  BALUN_TRY(read_engine_file(path, &bytes, err));
+  return restore(bytes, path, device, out, err);
+}
+
+balun_status balun_engine_from_bytes(const void *data, size_t size_bytes, balun_device *device,
+                                     balun_engine **out, balun_error *err) {
+  if (!device)
+    BALUN_TRY(balun_device_open(NULL, &device, err));
+
+  balun_blob copy = {malloc(size_bytes + 1), size_bytes};
+  if (!copy.data)
+    return balun_fail(err, BALUN_NO_MEMORY, "out of memory: the engine has %zu bytes", size_bytes);
+  if (size_bytes)
+    memcpy(copy.data, data, size_bytes);
+  return restore(copy, "the data", device, out, err);
 }

@@ -224,16 +224,25 @@ const balun_engine_info *balun_engine_describe(const balun_engine *engine) {
   return &engine->info;
 }
 
-balun_status balun_engine_save(const balun_engine *engine, const char *path, const char *note,
-                               balun_error *err) {
+balun_status balun_engine_to_bytes(const balun_engine *engine, const char *note, void **out,
+                                   size_t *size_bytes, balun_error *err) {
   balun_image image = engine->image;
   image.note = note ? note : engine->info.note;
 
   balun_blob bytes;
   BALUN_TRY(balun_image_encode(&image, &bytes, err));
-  balun_status status =
-      balun_file_write(AT_FDCWD, path, bytes.data, bytes.size_bytes, BALUN_FILE_KEPT, err);
-  free(bytes.data);
+  *out = bytes.data;
+  *size_bytes = bytes.size_bytes;
+  return BALUN_OK;
+}
+
+balun_status balun_engine_save(const balun_engine *engine, const char *path, const char *note,
+                               balun_error *err) {
+  void *data;
+  size_t size_bytes;
+  BALUN_TRY(balun_engine_to_bytes(engine, note, &data, &size_bytes, err));
+  balun_status status = balun_file_write(AT_FDCWD, path, data, size_bytes, BALUN_FILE_KEPT, err);
+  free(data);
   return status;
 }
 

@@ -43,6 +43,13 @@ class Engine(_core.Engine):
         """Write the engine atomically, for `load`, the command line or the C library."""
         self._save(os.fsencode(path), self._note)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._unpickle, (self._to_bytes(self._note), self.device.name, self._signature)
+
+    @classmethod
+    def _unpickle(cls, data: bytes, device: str, signature: Signature) -> Self:
+        return cls._create(data, "", device, signature, is_saved=True)
+
     def __repr__(self) -> str:
         inputs = ", ".join(f"{port.name}: {port}" for port in self.inputs)
         outputs = ", ".join(map(str, self.outputs))
@@ -55,12 +62,13 @@ class Engine(_core.Engine):
         name: Path,
         device: str | Device | None,
         signature: Signature | None = None,
+        is_saved: bool = False,
     ) -> Self:
-        """Compile StableHLO `text`, or without one load the file `name`."""
+        """Compile StableHLO `text` (restore it, if `is_saved`), or without one load file `name`."""
         device = device.name if isinstance(device, Device) else device
         if device != "cpu":
             use_installed_nvrtc()
-        return cls._open(text, os.fsencode(name), device, Array)._complete(signature)
+        return cls._open(text, os.fsencode(name), device, Array, is_saved)._complete(signature)
 
     def _tuned(self, args: tuple[Any, ...], tune: bool | float) -> Self:
         """Tune as `compile` says, on `args` if there are any."""

@@ -2,12 +2,15 @@
 // Python subclass, saving it, and the entry of a call.
 #include "engine.h"
 
+#include <stdlib.h>
+
 #include "ffi.h"
 
 typedef struct source {
   const char *text; // NULL to load the file `name`
   Py_ssize_t length;
   const char *name, *device;
+  int is_saved; // `text` is the bytes of an engine
 } source;
 
 static balun_status open_engine(const source *from, balun_engine **out, balun_error *err) {
@@ -15,6 +18,8 @@ static balun_status open_engine(const source *from, balun_engine **out, balun_er
   BALUN_TRY(balun_device_open(from->device, &device, err));
   if (!from->text)
     return balun_engine_load(from->name, device, out, err);
+  if (from->is_saved)
+    return balun_engine_from_bytes(from->text, (size_t)from->length, device, out, err);
 
   balun_graph *graph;
   BALUN_TRY(balun_stablehlo_read(from->text, (size_t)from->length, from->name, &graph, err));
@@ -41,12 +46,12 @@ PyObject *balun_py_wrap_engine(PyTypeObject *type, PyTypeObject *array_type, bal
   return (PyObject *)self;
 }
 
-// _open(text or None, name, device or None, array type), a class method.
+// _open(text or None, name, device or None, array type[, whether saved]), a class method.
 static PyObject *engine_open(PyObject *type, PyObject *args) {
-  source from;
+  source from = {0};
   PyTypeObject *array_type;
-  if (!PyArg_ParseTuple(args, "z#yzO!", &from.text, &from.length, &from.name, &from.device,
-                        &PyType_Type, &array_type))
+  if (!PyArg_ParseTuple(args, "z#yzO!|p", &from.text, &from.length, &from.name, &from.device,
+                        &PyType_Type, &array_type, &from.is_saved))
     return NULL;
   if (!PyType_IsSubtype(array_type, balun_py.array_type))
     return PyErr_Format(PyExc_TypeError, "%R is not a kind of array", array_type);
@@ -130,6 +135,23 @@ static PyObject *engine_save(PyObject *object, PyObject *args) {
   return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
 }
 
+static PyObject *engine_to_bytes(PyObject *object, PyObject *args) {
+  const char *note;
+  if (!PyArg_ParseTuple(args, "z", &note))
+    return NULL;
+
+  void *data;
+  size_t size_bytes;
+  balun_error err;
+  const balun_engine *engine = ((balun_py_engine *)object)->engine;
+  if (balun_engine_to_bytes(engine, note, &data, &size_bytes, &err) != BALUN_OK)
+    return balun_py_raise(&err);
+
+  PyObject *bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size_bytes);
+  free(data);
+  return bytes;
+}
+
 // ---- Description. Each tuple holds the fields of a class in balun/_info.py.
 
 typedef PyObject *describer(const balun_engine_info *info, int index);
@@ -192,6 +214,7 @@ static PyMethodDef methods[] = {
     {"_describe", engine_describe, METH_NOARGS, NULL},
     {"_set_shortcuts", engine_set_shortcuts, METH_VARARGS, NULL},
     {"_save", engine_save, METH_VARARGS, NULL},
+    {"_to_bytes", engine_to_bytes, METH_VARARGS, NULL},
     {"_run", balun_py_run, METH_O, NULL},
     {"_benchmark", balun_py_benchmark, METH_VARARGS, NULL},
     {"_publish", balun_py_publish, METH_O, NULL},
