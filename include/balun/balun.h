@@ -2,12 +2,14 @@
 #ifndef BALUN_H
 #define BALUN_H
 
+#include "balun/blocks.h"
 #include "balun/device.h"
 #include "balun/engine.h"
 #include "balun/graph.h"
 #include "balun/kernel.h"
 #include "balun/stablehlo.h"
 #include "balun/status.h"
+#include "balun/stream.h"
 #include "balun/types.h"
 
 #endif

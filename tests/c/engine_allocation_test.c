@@ -3,6 +3,7 @@
 // own code, which has the library linked in.
 #include <errno.h>
 
+#include "balun/blocks.h"
 #include "base/numbers.h"
 #include "support/runtime.h"
 
@@ -96,7 +97,32 @@ static void a_run_allocates_nothing(void **state) {
   balun_engine_destroy(engine);
 }
 
+static void a_push_allocates_nothing(void **state) {
+  balun_device *device = *state;
+  const atomic_int *count =
+      device->info.kind == BALUN_DEVICE_CPU ? &n_allocations : &n_own_allocations;
+
+  balun_block_config config = {.device = device};
+  balun_stream *parts[2], *chain = NULL;
+  assert_ok(balun_signal_source_block(&config, 0.1, 0, 1, &parts[0], ERR));
+  assert_ok(balun_fir_block(&config, (float[]){1, 2, 3}, 3, false, 2, &parts[1], ERR));
+  assert_ok(balun_stream_chain(2, parts, &chain, ERR));
+
+  static float y[2 * 20000];
+  int64_t produced;
+  int when_ready = *count;
+  for (int length = 0; length < 40000; length += 397)
+    assert_ok(balun_stream_push(chain, NULL, length, y, 20000, &produced, ERR));
+  assert_ok(balun_stream_finish(chain, y, 20000, &produced, ERR));
+  assert_int_equal(*count, when_ready);
+
+  balun_stream_destroy(chain);
+  balun_stream_destroy(parts[0]);
+  balun_stream_destroy(parts[1]);
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_allocates_nothing)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_allocates_nothing),
+                                     cmocka_unit_test(a_push_allocates_nothing)};
   return balun_test_on_every_device(tests, BALUN_COUNT(tests));
 }

@@ -35,45 +35,55 @@ typedef struct balun_cuda_edge {
 } balun_cuda_edge;
 
 // Name, the suffix of the version that we call, and parameters. Each returns a CUresult.
-#define BALUN_CUDA_FUNCTIONS(X)                                                                \
-  X(cuInit, "", unsigned flags)                                                                \
-  X(cuDriverGetVersion, "", int *version)                                                      \
-  X(cuGetErrorString, "", int result, const char **text)                                       \
-  X(cuDeviceGetCount, "", int *count)                                                          \
-  X(cuDeviceGet, "", int *device, int ordinal)                                                 \
-  X(cuDeviceGetName, "", char *name, int capacity, int device)                                 \
-  X(cuDeviceGetAttribute, "", int *value, int attribute, int device)                           \
-  X(cuDeviceTotalMem, "_v2", size_t *size_bytes, int device)                                   \
-  X(cuDevicePrimaryCtxRetain, "", void **context, int device)                                  \
-  X(cuCtxPushCurrent, "_v2", void *context)                                                    \
-  X(cuCtxPopCurrent, "_v2", void **context)                                                    \
-  X(cuCtxSynchronize, "", void)                                                                \
-  X(cuMemAlloc, "_v2", void **memory, size_t size_bytes)                                       \
-  X(cuMemFree, "_v2", void *memory)                                                            \
-  X(cuMemsetD8Async, "", void *memory, unsigned char value, size_t size_bytes, void *stream)   \
-  X(cuMemcpyAsync, "", void *to, const void *from, size_t size_bytes, void *stream)            \
-  X(cuModuleLoadData, "", void **module, const void *image)                                    \
-  X(cuModuleUnload, "", void *module)                                                          \
-  X(cuModuleGetFunction, "", void **function, void *module, const char *name)                  \
-  X(cuFuncSetAttribute, "", void *function, int attribute, int value)                          \
-  X(cuStreamCreate, "", void **stream, unsigned flags)                                         \
-  X(cuStreamDestroy, "_v2", void *stream)                                                      \
-  X(cuStreamSynchronize, "", void *stream)                                                     \
-  X(cuStreamQuery, "", void *stream)                                                           \
-  X(cuStreamWaitEvent, "", void *stream, void *event, unsigned flags)                          \
-  X(cuEventCreate, "", void **event, unsigned flags)                                           \
-  X(cuEventDestroy, "_v2", void *event)                                                        \
-  X(cuEventRecord, "", void *event, void *stream)                                              \
-  X(cuEventElapsedTime, "", float *ms, void *start, void *end)                                 \
-  X(cuGraphCreate, "", void **graph, unsigned flags)                                           \
-  X(cuGraphDestroy, "", void *graph)                                                           \
-  X(cuGraphAddKernelNode, "_v2", void **node, void *graph, void *const *after, size_t n_after, \
-    const balun_cuda_kernel_node *kernel)                                                      \
-  X(cuGraphInstantiateWithFlags, "", void **executable, void *graph, unsigned long long flags) \
-  X(cuGraphExecKernelNodeSetParams, "_v2", void *executable, void *node,                       \
-    const balun_cuda_kernel_node *kernel)                                                      \
-  X(cuGraphExecDestroy, "", void *executable)                                                  \
-  X(cuGraphUpload, "", void *executable, void *stream)                                         \
+#define BALUN_CUDA_FUNCTIONS(X)                                                                    \
+  X(cuInit, "", unsigned flags)                                                                    \
+  X(cuDriverGetVersion, "", int *version)                                                          \
+  X(cuGetErrorString, "", int result, const char **text)                                           \
+  X(cuDeviceGetCount, "", int *count)                                                              \
+  X(cuDeviceGet, "", int *device, int ordinal)                                                     \
+  X(cuDeviceGetName, "", char *name, int capacity, int device)                                     \
+  X(cuDeviceGetAttribute, "", int *value, int attribute, int device)                               \
+  X(cuDeviceTotalMem, "_v2", size_t *size_bytes, int device)                                       \
+  X(cuDevicePrimaryCtxRetain, "", void **context, int device)                                      \
+  X(cuCtxPushCurrent, "_v2", void *context)                                                        \
+  X(cuCtxPopCurrent, "_v2", void **context)                                                        \
+  X(cuCtxSynchronize, "", void)                                                                    \
+  X(cuMemAlloc, "_v2", void **memory, size_t size_bytes)                                           \
+  X(cuMemFree, "_v2", void *memory)                                                                \
+  X(cuMemGetAllocationGranularity, "", size_t *size_bytes, const void *kind, int option)           \
+  X(cuMemAddressReserve, "", void **range, size_t size_bytes, size_t alignment, void *hint,        \
+    unsigned long long flags)                                                                      \
+  X(cuMemAddressFree, "", void *range, size_t size_bytes)                                          \
+  X(cuMemCreate, "", void **handle, size_t size_bytes, const void *kind, unsigned long long flags) \
+  X(cuMemRelease, "", void *handle)                                                                \
+  X(cuMemMap, "", void *range, size_t size_bytes, size_t offset, void *handle,                     \
+    unsigned long long flags)                                                                      \
+  X(cuMemUnmap, "", void *range, size_t size_bytes)                                                \
+  X(cuMemSetAccess, "", void *range, size_t size_bytes, const void *permissions, size_t count)     \
+  X(cuMemsetD8Async, "", void *memory, unsigned char value, size_t size_bytes, void *stream)       \
+  X(cuMemcpyAsync, "", void *to, const void *from, size_t size_bytes, void *stream)                \
+  X(cuModuleLoadData, "", void **module, const void *image)                                        \
+  X(cuModuleUnload, "", void *module)                                                              \
+  X(cuModuleGetFunction, "", void **function, void *module, const char *name)                      \
+  X(cuFuncSetAttribute, "", void *function, int attribute, int value)                              \
+  X(cuStreamCreate, "", void **stream, unsigned flags)                                             \
+  X(cuStreamDestroy, "_v2", void *stream)                                                          \
+  X(cuStreamSynchronize, "", void *stream)                                                         \
+  X(cuStreamQuery, "", void *stream)                                                               \
+  X(cuStreamWaitEvent, "", void *stream, void *event, unsigned flags)                              \
+  X(cuEventCreate, "", void **event, unsigned flags)                                               \
+  X(cuEventDestroy, "_v2", void *event)                                                            \
+  X(cuEventRecord, "", void *event, void *stream)                                                  \
+  X(cuEventElapsedTime, "", float *ms, void *start, void *end)                                     \
+  X(cuGraphCreate, "", void **graph, unsigned flags)                                               \
+  X(cuGraphDestroy, "", void *graph)                                                               \
+  X(cuGraphAddKernelNode, "_v2", void **node, void *graph, void *const *after, size_t n_after,     \
+    const balun_cuda_kernel_node *kernel)                                                          \
+  X(cuGraphInstantiateWithFlags, "", void **executable, void *graph, unsigned long long flags)     \
+  X(cuGraphExecKernelNodeSetParams, "_v2", void *executable, void *node,                           \
+    const balun_cuda_kernel_node *kernel)                                                          \
+  X(cuGraphExecDestroy, "", void *executable)                                                      \
+  X(cuGraphUpload, "", void *executable, void *stream)                                             \
   X(cuGraphLaunch, "", void *executable, void *stream)
 
 typedef struct balun_cuda_driver {

@@ -1,0 +1,53 @@
+// Rings. On the host, an anonymous file is mapped into both halves of a reserved range.
+#include "device/ring.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+
+static char *map_twice(int file, size_t size_bytes) {
+  char *range = mmap(NULL, 2 * size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (range == MAP_FAILED)
+    return NULL;
+
+  // Pages are touched now, rather than under a deadline.
+  for (size_t half = 0; half < 2; half++) {
+    if (mmap(range + half * size_bytes, size_bytes, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0) == MAP_FAILED) {
+      munmap(range, 2 * size_bytes);
+      return NULL;
+    }
+  }
+  return range;
+}
+
+balun_status balun_ring_create(balun_device *device, size_t least_bytes, balun_ring *out,
+                               balun_error *err) {
+  if (device->info.kind == BALUN_DEVICE_CUDA)
+    return balun_cuda_create_ring(device, least_bytes, out, err);
+
+  int64_t size_bytes = balun_round_up((int64_t)least_bytes, sysconf(_SC_PAGESIZE));
+  int file = memfd_create("balun-ring", MFD_CLOEXEC);
+  char *memory = file >= 0 && !ftruncate(file, size_bytes) ? map_twice(file, size_bytes) : NULL;
+  int cause = errno;
+  if (file >= 0)
+    close(file);
+  if (!memory)
+    return balun_fail(err, BALUN_NO_MEMORY, "cannot map a ring of %zu bytes: %s", least_bytes,
+                      strerror(cause));
+
+  *out = (balun_ring){memory, size_bytes};
+  return BALUN_OK;
+}
+
+void balun_ring_destroy(balun_device *device, const balun_ring *ring) {
+  if (!ring->memory)
+    return;
+  if (device->info.kind == BALUN_DEVICE_CUDA)
+    balun_cuda_destroy_ring(device, ring);
+  else
+    munmap(ring->memory, 2 * ring->size_bytes);
+}
