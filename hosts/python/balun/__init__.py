@@ -1,5 +1,6 @@
 """Compile signal processing written in JAX into a few fused kernels for a GPU or a CPU."""
 
+from balun import blocks
 from balun._array import Array
 from balun._compile import compile, jit, kernel, verify
 from balun._core import Error
@@ -7,6 +8,7 @@ from balun._core import version as __version__
 from balun._custom import CSource, CudaSource, CustomOp, custom_op
 from balun._engine import Engine, load
 from balun._info import Device, Kernel, Mismatch, Port, Timing, Tuning, devices
+from balun._stream import Stream, load_stream, stream
 from balun._tape import Buffer, Tape
 
 __all__ = [
@@ -21,15 +23,19 @@ __all__ = [
     "Kernel",
     "Mismatch",
     "Port",
+    "Stream",
     "Tape",
     "Timing",
     "Tuning",
     "__version__",
+    "blocks",
     "compile",
     "custom_op",
     "devices",
     "jit",
     "kernel",
     "load",
+    "load_stream",
+    "stream",
     "verify",
 ]

@@ -4,6 +4,7 @@
 #include "array.h"
 #include "engine.h"
 #include "ffi.h"
+#include "stream.h"
 
 #define MAX_DEVICES 64
 
@@ -66,7 +67,7 @@ static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
 
 static bool add_types(PyObject *module) {
   balun_py.lane_type = add_type(module, &balun_py_lane_spec);
-  if (!balun_py.lane_type)
+  if (!balun_py.lane_type || !add_type(module, &balun_py_stream_spec))
     return false;
   balun_py.array_type = add_type(module, &balun_py_array_spec);
   return balun_py.array_type && add_type(module, &balun_py_engine_spec);

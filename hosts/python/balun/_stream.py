@@ -1,0 +1,157 @@
+"""Streams: engines that keep their state on the device from one block of samples to the next."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from balun import _core
+from balun._compile import _require_jax, compile
+from balun._core import Error
+from balun._engine import Path
+from balun._info import Device, dtype_named
+from balun._nvrtc import use_installed_nvrtc
+
+
+class Stream:
+    """Made by `stream`, `load_stream` or `balun.blocks`; `a | b` is a new one that does a, then b.
+
+    What comes out does not depend on how the input is cut into pushes, apart from rounding.
+    """
+
+    def __init__(self, handle: _core.Stream) -> None:
+        device, (in_dtype, in_shape), (out_dtype, out_shape), _, _ = handle.describe()
+        self.device = Device(*device)
+        self.in_dtype, self.out_dtype = dtype_named(in_dtype), dtype_named(out_dtype)
+        self.in_shape: tuple[int, ...] = in_shape  # of one sample
+        self.out_shape: tuple[int, ...] = out_shape
+        self._handle = handle
+        self._lock = threading.Lock()
+
+    def push(self, samples: ArrayLike) -> NDArray[Any]:
+        """Take any number of samples, along the first axis, and give the results now complete."""
+        block = np.asarray(samples)
+        if block.dtype != self.in_dtype and block.size:
+            rule: Any = "same_kind" if self.in_dtype.kind in "fc" else "safe"
+            if not np.can_cast(block.dtype, self.in_dtype, rule):
+                raise Error(f"expected samples of {self.in_dtype}, got {block.dtype}")
+        if block.ndim == 0 or block.shape[1:] != self.in_shape:
+            raise Error(f"expected the shape {('n', *self.in_shape)}, got {block.shape}")
+        return self._pass(len(block), np.ascontiguousarray(block, self.in_dtype))
+
+    def push_zeros(self, count: int) -> NDArray[Any]:
+        """Push `count` zeros, as to run a source or to let a filter ring out."""
+        return self._pass(count)
+
+    def finish(self) -> NDArray[Any]:
+        """End the input: give the results of the samples that still wait, and reset."""
+        return self._pass()
+
+    def reset(self) -> None:
+        with self._lock:
+            self._handle.reset()
+
+    def save(self, path: Path) -> None:
+        """Write what the stream does, atomically, for `load_stream`, `balun run` or C."""
+        self._handle.save(os.fsencode(path))
+
+    @property
+    def samples_in(self) -> int:
+        return int(self._handle.describe()[3])
+
+    @property
+    def samples_out(self) -> int:
+        return int(self._handle.describe()[4])
+
+    def __or__(self, other: "Stream") -> "Stream":
+        if not isinstance(other, Stream):
+            return NotImplemented
+        return Stream(_core.Stream.chain(self._handle, other._handle))
+
+    def __repr__(self) -> str:
+        taken, given = (",".join(map(str, ("n", *s))) for s in (self.in_shape, self.out_shape))
+        return (
+            f"<balun.Stream {self.in_dtype}[{taken}] -> {self.out_dtype}[{given}]"
+            f" on {self.device.name}>"
+        )
+
+    def _pass(self, *what: Any) -> NDArray[Any]:
+        with self._lock:
+            count = self._handle.yields(what[0] if what else None)
+            out = np.empty((max(count, 0), *self.out_shape), self.out_dtype)
+            self._handle.push(out, *what)
+        return out
+
+
+def device_name(device: str | Device | None) -> str | None:
+    name = device.name if isinstance(device, Device) else device
+    if name != "cpu":
+        use_installed_nvrtc()
+    return name
+
+
+def load_stream(path: Path, device: str | Device | None = None) -> Stream:
+    """Read a saved stream. It holds machine code: load only what you would trust as a library."""
+    return Stream(_core.Stream.load(os.fsencode(path), device_name(device)))
+
+
+def stream(
+    step: Callable[[Any, Any], tuple[Any, Any]],
+    state: Any = None,
+    dtype: DTypeLike = np.complex64,
+    shape: tuple[int, ...] = (),
+    *,
+    frame: int | None = None,
+    multiple: int = 1,
+    history: int = 0,
+    bound: int = 16384,
+    device: str | Device | None = None,
+) -> Stream:
+    """Turn a JAX function `(state, block) -> (state, out)` into a stream that starts at `state`.
+
+    A block holds samples of `dtype` and `shape` along its first axis: `history` earlier ones, and
+    then new ones. Their number is symbolic, a multiple of `multiple` up to about `bound`, unless
+    `frame` fixes it. Samples that fill no multiple or frame wait for the next push.
+    """
+    _require_jax()
+    import jax
+
+    if min(multiple, bound, history + 1, 1 if frame is None else frame) < 1:
+        raise Error("frame, multiple and bound must be positive, and history not negative")
+    if frame and multiple != 1:
+        raise Error("give a frame or a multiple, not both")
+
+    length: Any = history + (frame or 0)
+    bounds = None
+    if not frame:
+        (length,) = jax.export.symbolic_shape("n", constraints=[f"n >= {history + multiple}"])
+        bounds = {"n": history + max(bound // multiple, 2) * multiple}
+
+    tree: Any
+    leaves, tree = jax.tree.flatten(state)
+    leaves = [np.asarray(x, jax.dtypes.result_type(x)) for x in leaves]
+
+    def flat_step(states: list[Any], block: Any) -> list[Any]:
+        result = step(tree.unflatten(states), block)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise Error("a stream's function must return (state, out)")
+        after, after_tree = jax.tree.flatten(result[0])
+        if after_tree != tree:
+            raise Error(f"the state must keep its structure {tree}, got {after_tree}")
+        if not hasattr(result[1], "shape"):
+            raise Error(f"a stream's output must be one array, got {type(result[1]).__name__}")
+        return [*after, result[1]]
+
+    block = jax.ShapeDtypeStruct((length, *shape), np.dtype(dtype))
+    try:
+        engine = compile(flat_step, leaves, block, device=device, bounds=bounds)
+    except Exception as error:
+        if not frame:
+            error.add_note("The block's length is symbolic. If it must be static, pass frame=N.")
+        raise
+
+    first_state = b"".join(leaf.tobytes() for leaf in leaves)
+    return Stream(_core.Stream.create(engine, history, frame or multiple, first_state))

@@ -1,0 +1,183 @@
+"""Streams and blocks against SciPy and NumPy, whole and cut at random places."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.signal as sig
+from numpy.testing import assert_allclose, assert_array_equal
+
+import balun
+from balun import blocks
+
+TAPS = sig.firwin(31, 0.2)
+LONG_TAPS = sig.firwin(401, 0.1)
+COMPLEX_TAPS = TAPS * np.exp(0.3j * np.arange(31))
+SOS = sig.butter(5, 0.2, output="sos")
+
+
+def noise(n, real=False, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(2 * n, np.float32)
+    return x[:n] if real else x.view(np.complex64)
+
+
+def tone(x, frequency, phase):
+    return np.exp(1j * (2 * np.pi * frequency * np.arange(len(x)) + phase))
+
+
+def resampled(x, up, down):
+    return sig.upfirdn(TAPS, x, up, down)[: -(-len(x) * up // down)]
+
+
+def demodulated(x):
+    return np.r_[0, np.angle(x[1:] * x[:-1].conj())]
+
+
+def controlled(x, rate, reference, gain, max_gain):
+    y = np.empty_like(x)
+    for i, sample in enumerate(x):
+        y[i] = gain * sample
+        gain = min(gain + rate * (reference - abs(y[i])), max_gain)
+    return y
+
+
+def check(stream, x, expected):
+    """The tolerance is for float32 sums of samples near 1."""
+    whole = np.concatenate([stream.push(x), stream.finish()])
+    assert whole.shape == expected.shape
+    assert_allclose(whole, expected, atol=2e-5, rtol=0)
+
+    rng = np.random.default_rng(1)
+    for longest in (3, 40, 700, 5000):
+        cuts = np.cumsum(rng.integers(0, longest, 2 * len(x) // longest))
+        pieces = [stream.push(piece) for piece in np.split(x, cuts)]
+        assert (stream.samples_in, stream.samples_out) == (len(x), sum(map(len, pieces)))
+        assert_allclose(np.concatenate([*pieces, stream.finish()]), whole, atol=2e-6, rtol=0)
+
+
+# A block, its arguments, whether its samples are real, and what it should give.
+BLOCKS = [
+    (blocks.fir, (TAPS,), True, lambda x: sig.lfilter(TAPS, 1, x)),
+    (blocks.fir, (TAPS, 7), False, lambda x: sig.lfilter(TAPS, 1, x)[::7]),
+    (blocks.fir, (LONG_TAPS,), False, lambda x: sig.lfilter(LONG_TAPS, 1, x)),
+    (blocks.fir, (COMPLEX_TAPS, 2), True, lambda x: sig.lfilter(COMPLEX_TAPS, 1, x)[::2]),
+    (blocks.fir, ([2.0], 5), True, lambda x: 2 * x[::5]),
+    (blocks.resampler, (TAPS, 3, 2), False, lambda x: resampled(x, 3, 2)),
+    (blocks.resampler, (TAPS, 4, 25), True, lambda x: resampled(x, 4, 25)),
+    (blocks.moving_average, (50,), False, lambda x: sig.lfilter(np.ones(50) / 50, 1, x)),
+    (blocks.delay, (1500,), False, lambda x: np.r_[np.zeros(1500), x[:-1500]]),
+    (blocks.delay, (0,), True, lambda x: x),
+    (blocks.rotator, (-0.123, 1), False, lambda x: x * tone(x, -0.123, 1)),
+    (blocks.rotator, (2.5,), True, lambda x: x * tone(x, 0.5, 0)),
+    (blocks.quadrature_demodulator, (0.5,), False, lambda x: demodulated(x) / 2),
+    (blocks.iir, (SOS * 3,), True, lambda x: sig.sosfilt(SOS, x)),
+    (blocks.iir, (SOS,), False, lambda x: sig.sosfilt(SOS, x)),
+    (blocks.agc, (0.02, 1, 0.1, 0.85), False, lambda x: controlled(x, 0.02, 1, 0.1, 0.85)),
+    (blocks.agc, (0.01, 0.5), True, lambda x: controlled(x, 0.01, 0.5, 1, 65536)),
+]
+
+
+@pytest.mark.parametrize(("block", "args", "real", "reference"), BLOCKS)
+def test_a_block_matches_its_reference_however_it_is_cut(device, block, args, real, reference):
+    x = noise(6001, real)
+    check(block(*args, real=real, device=device, bound=1000), x, reference(x))
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_signal_source_continues_its_tone(device, real):
+    source = blocks.signal_source(0.01, 2, 3, real=real, device=device, bound=100)
+    y = np.concatenate(
+        [source.push_zeros(n) for n in np.random.default_rng(0).integers(0, 300, 30)]
+    )
+    expected = 3 * tone(y, 0.01, 2)
+    assert_allclose(y, expected.real if real else expected, atol=5e-6)
+
+
+def test_a_saved_chain_changes_rate_and_type(device, tmp_path):
+    options = {"device": device, "bound": 1000}
+    chain = (
+        blocks.fir(TAPS, 7, **options)
+        | blocks.resampler(TAPS, 3, 2, **options)
+        | blocks.iir(SOS, **options)
+        | blocks.agc(0.02, 1, 0.1, 0.85, **options)
+    )
+    x = noise(9000)
+    chain.push(x[:10])
+    chain.save(tmp_path / "chain")
+
+    y = sig.sosfilt(SOS, resampled(sig.lfilter(TAPS, 1, x)[::7], 3, 2))
+    check(balun.load_stream(tmp_path / "chain", device), x, controlled(y, 0.02, 1, 0.1, 0.85))
+
+    data = (tmp_path / "chain").read_bytes()
+    for damaged in (data[:20], data[:-1], data[:50] + b"\xff" + data[51:]):
+        (tmp_path / "chain").write_bytes(damaged)
+        with pytest.raises(balun.Error, match="damaged"):
+            balun.load_stream(tmp_path / "chain", device)
+
+
+def test_a_function_keeps_its_state_at_any_length(device):
+    def step(state, x):
+        joined = jnp.concatenate([state["last"], x])
+        peak = jnp.maximum(state["peak"], jax.lax.cummax(x))
+        return {"last": joined[-2:], "peak": peak[-1]}, joined[:-2] + peak
+
+    x = noise(3000, real=True)
+    state = {"last": np.array([5.0, 6.0]), "peak": 1.0}
+    expected = np.r_[5, 6, x[:-2]] + np.maximum.accumulate(np.maximum(x, 1))
+    check(balun.stream(step, state, np.float32, bound=256, device=device), x, expected)
+
+
+def test_a_function_decimates_vectors_with_history(device):
+    def step(_, x):
+        return None, (x[1:] - x[:-1])[::3]
+
+    stream = balun.stream(step, None, np.float32, (3,), multiple=3, history=1, device=device)
+    x = noise(3000, real=True).reshape(-1, 3)
+    check(stream, x, np.diff(x, axis=0, prepend=0)[::3])
+
+
+def test_frames_allow_scans_and_transforms(device):
+    def step(level, x):
+        level, y = jax.lax.scan(lambda s, v: (0.9 * s + 0.1 * v,) * 2, level, x)
+        return level, jnp.abs(jnp.fft.fft(y))[None] / 64
+
+    x = noise(1000)
+    smooth = sig.lfilter([0.1], [1, -0.9], np.r_[x, np.zeros(24)])
+    stream = balun.stream(step, 0j, frame=64, device=device)
+    check(stream, x, np.abs(np.fft.fft(smooth.reshape(-1, 64))) / 64)
+
+
+def test_a_nan_in_an_earlier_run_leaves_no_trace_after_a_reset(device):
+    stream = blocks.iir(SOS, device=device, bound=1000) | blocks.fir(
+        TAPS, 7, device=device, bound=1000
+    )
+    x = noise(100)
+    expected = stream.push(x)
+    stream.push(np.full(5000, np.nan))
+    stream.reset()
+    assert_array_equal(stream.push(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("attempt", "words"),
+    [
+        (lambda: blocks.fir([]), "number of taps is 0"),
+        (lambda: blocks.fir(TAPS, 0), "decimation is 0"),
+        (lambda: blocks.delay(1 << 40), "length is 1099511627776"),
+        (lambda: blocks.resampler(TAPS, 1 << 20, 1 << 20), "up times down"),
+        (lambda: blocks.rotator(np.nan), "finite"),
+        (lambda: blocks.iir([1, 0, 0, 0, 0, 0]), "a0 is 0"),
+        (lambda: blocks.delay(1) | blocks.delay(1, real=True), "complex64.*takes 1 float32"),
+        (lambda: blocks.delay(1, real=True).push([1j]), "expected samples of float32"),
+        (lambda: blocks.delay(1).push(np.zeros((2, 2))), "expected the shape"),
+        (lambda: blocks.delay(1).push_zeros(-1), "negative"),
+        (lambda: balun.load_stream(__file__), "not a saved stream"),
+        (lambda: balun.stream(lambda s, x: x), r"must return \(state, out\)"),
+        (lambda: balun.stream(lambda s, x: (x[0], x), 0.0), "must keep its type"),
+        (lambda: balun.stream(lambda s, x: (s, x[::2])), "grow evenly"),
+    ],
+)
+def test_mistakes_are_named(attempt, words):
+    with pytest.raises(balun.Error, match=words):
+        attempt()
