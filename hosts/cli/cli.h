@@ -23,6 +23,7 @@ typedef struct balun_cli_inputs {
 
 typedef struct balun_options {
   const char *device; // NULL for the default
+  const char *format; // of raw samples, or NULL
   bool json, no_source, strict;
   int jobs;
   double seconds;
@@ -42,6 +43,10 @@ typedef balun_status balun_cli_command(const balun_options *options, balun_engin
 
 balun_cli_command balun_devices_command, balun_compile_command, balun_explain_command;
 balun_cli_command balun_run_command, balun_bench_command, balun_check_command;
+
+bool balun_cli_is_stream(const char *path);
+// Ctrl-C makes it finish what it has read, and then fail with BALUN_CANCELLED.
+balun_status balun_cli_run_stream(const balun_options *options, balun_error *err);
 
 balun_status balun_cli_check_count(const char *what, const balun_port *ports, int expected,
                                    int given, balun_error *err);

@@ -43,6 +43,9 @@ balun_status balun_cli_write_array(const char *path, const balun_host_array *arr
 bool balun_is_npy(const balun_cli_contents *file);
 balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
                               balun_error *err);
+// One that is `growing` has the same length for any shape, so it can be written over.
+void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool growing,
+                             FILE *stream);
 void balun_npy_encode(const balun_host_array *array, FILE *stream);
 
 balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,

@@ -22,6 +22,7 @@ static const char help[] =
     "  balun devices                        list the devices, the best first\n"
     "  balun compile FILE [-o OUT.balun]    compile, and save the engine\n"
     "  balun run FILE INPUT... -o OUT.npy   run once, with one -o for each output\n"
+    "  balun run STREAM INPUT -o OUT        stream SigMF, WAV, raw samples or - (a pipe)\n"
     "  balun bench FILE [INPUT...]          time runs, on noise unless given inputs\n"
     "  balun explain FILE                   show what each kernel holds, why, and its source\n"
     "  balun check FILE...                  run StableHLO's self-checking test files or folders\n"
@@ -31,6 +32,7 @@ static const char help[] =
     "  -d, --device NAME   cpu, cuda, cuda:1, or cuda:sm_90 to compile without that GPU\n"
     "                      (default: $BALUN_DEVICE, else the best present)\n"
     "  -o, --output PATH   where to write\n"
+    "      --format TYPE   of a stream's raw INPUT: cf32, ci16, ci8, cu8, rf32 and so on\n"
     "      --json          print JSON instead of text\n"
     "      --seconds S     how long bench measures (default: 1)\n"
     "      --tune[=S]      try other plans for up to S seconds (default: 60) and keep the\n"
@@ -80,17 +82,12 @@ static bool parse_jobs(const char *text, int *jobs) {
 
 static request parse_options(int argc, char **argv, balun_options *options, balun_error *err) {
   static const struct option known[] = {
-      {"device", required_argument, NULL, 'd'},
-      {"output", required_argument, NULL, 'o'},
-      {"json", no_argument, NULL, 'j'},
-      {"seconds", required_argument, NULL, 's'},
-      {"no-source", no_argument, NULL, 'n'},
-      {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'v'},
-      {"tune", optional_argument, NULL, 't'},
-      {"strict", no_argument, NULL, 'S'},
-      {"jobs", required_argument, NULL, 'J'},
-      {0},
+      {"device", required_argument, NULL, 'd'},  {"output", required_argument, NULL, 'o'},
+      {"format", required_argument, NULL, 'F'},  {"json", no_argument, NULL, 'j'},
+      {"seconds", required_argument, NULL, 's'}, {"no-source", no_argument, NULL, 'n'},
+      {"help", no_argument, NULL, 'h'},          {"version", no_argument, NULL, 'v'},
+      {"tune", optional_argument, NULL, 't'},    {"strict", no_argument, NULL, 'S'},
+      {"jobs", required_argument, NULL, 'J'},    {0},
   };
 
   for (int letter; (letter = getopt_long(argc, argv, ":d:o:h", known, NULL)) != -1;) {
@@ -100,6 +97,9 @@ static request parse_options(int argc, char **argv, balun_options *options, balu
       break;
     case 'o':
       options->outputs[options->n_outputs++] = optarg;
+      break;
+    case 'F':
+      options->format = optarg;
       break;
     case 'j':
       options->json = true;
@@ -157,7 +157,7 @@ static request check_outputs(const balun_options *options, balun_error *err) {
     const char *path = options->outputs[o];
     bool taken = is_same_file(path, options->program);
     for (int i = 0; i < options->n_inputs; i++)
-      taken |= is_same_file(path, options->inputs[i]);
+      taken |= strcmp(path, "-") != 0 && is_same_file(path, options->inputs[i]);
     for (int other = 0; other < o; other++)
       taken |= is_same_file(path, options->outputs[other]);
     if (taken)
@@ -211,6 +211,14 @@ static balun_status prepare(const command *chosen, balun_options *options, balun
 }
 
 static balun_status execute(const command *chosen, balun_options *options, balun_error *err) {
+  if (options->program && balun_cli_is_stream(options->program))
+    return chosen->run == balun_run_command
+               ? balun_cli_run_stream(options, err)
+               : balun_cli_fail(err, BALUN_INVALID, "%s is a stream, which only `balun run` takes",
+                                options->program);
+  if (options->format)
+    return balun_cli_fail(err, BALUN_INVALID, "--format is only for running a saved stream");
+
   balun_engine *engine = NULL;
   balun_status status = options->program ? prepare(chosen, options, &engine, err) : BALUN_OK;
   if (status == BALUN_OK)

@@ -173,18 +173,22 @@ balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *
   return BALUN_OK;
 }
 
-void balun_npy_encode(const balun_host_array *array, FILE *stream) {
+void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool growing,
+                             FILE *stream) {
   char header[512]; // enough for BALUN_MAX_RANK lengths of 19 digits
   int length =
       snprintf(header, sizeof header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               NATIVE_ORDER, type_codes[array->dtype]);
-  for (int k = 0; k < array->shape.rank; k++)
-    length +=
-        snprintf(header + length, sizeof header - length, "%" PRId64 ",", array->shape.dims[k]);
+               NATIVE_ORDER, type_codes[dtype]);
+  for (int k = 0; k < shape->rank; k++)
+    length += snprintf(header + length, sizeof header - length, "%" PRId64 ",", shape->dims[k]);
   length += snprintf(header + length, sizeof header - length, ")}");
 
   // Spaces and a newline bring the elements to a multiple of 64 bytes.
-  int padded = (10 + length + 1 + 63) / 64 * 64 - 10;
+  int padded = (growing ? (int)sizeof header : (10 + length + 1 + 63) / 64 * 64) - 10;
   fprintf(stream, MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 255, padded >> 8, padded - 1, header);
+}
+
+void balun_npy_encode(const balun_host_array *array, FILE *stream) {
+  balun_npy_encode_header(array->dtype, &array->shape, false, stream);
   fwrite(array->data, 1, balun_host_array_bytes(array), stream);
 }
