@@ -2,6 +2,12 @@
 // ends in _f is for floats and one that ends in _i for integers; T is the type of the last operand.
 // These are macros, and use no intrinsics header, because that compiles several times faster.
 
+// The IR has done the work of these passes, which take nearly a third of GCC's time.
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("no-predictive-commoning", "no-tree-loop-distribute-patterns", "no-tree-pre")
+#pragma GCC optimize("no-code-hoisting", "no-tree-bit-ccp", "no-gcse", "no-rerun-cse-after-loop")
+#endif
+
 #if __has_include(<features.h>)
 #include <features.h>
 #endif
