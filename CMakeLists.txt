@@ -52,9 +52,9 @@ target_link_libraries(balun_objects PUBLIC ${system_libraries})
 file(GLOB preludes CONFIGURE_DEPENDS src/kernel/prelude/*)
 set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
 
-# The assembler embeds the kernels' preludes, which the compiler's dependency scan cannot see.
-file(GLOB preludes src/kernel/prelude/*)
-set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
+# The same goes for the templates of exported projects.
+file(GLOB templates CONFIGURE_DEPENDS src/export/project/*)
+set_source_files_properties(src/export/export.c PROPERTIES OBJECT_DEPENDS "${templates}")
 
 add_library(balun_shared SHARED $<TARGET_OBJECTS:balun_objects>)
 add_library(balun_static STATIC $<TARGET_OBJECTS:balun_objects>)

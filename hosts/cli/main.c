@@ -25,6 +25,7 @@ static const char help[] =
     "  balun run STREAM INPUT -o OUT        stream SigMF, WAV, raw samples or - (a pipe)\n"
     "  balun bench FILE [INPUT...]          time runs, on noise unless given inputs\n"
     "  balun explain FILE                   show what each kernel holds, why, and its source\n"
+    "  balun export FILE -o FOLDER          write a CMake project in C that needs no Balun\n"
     "  balun check FILE...                  run StableHLO's self-checking test files or folders\n"
     "\n"
     "FILE is StableHLO text or a saved engine. An INPUT is a .npy or WAV file.\n"
@@ -56,6 +57,7 @@ static const command commands[] = {
     {"run", balun_run_command, true, true, INT_MAX},
     {"bench", balun_bench_command, true, true, 0},
     {"explain", balun_explain_command, true, false, 0},
+    {"export", balun_export_command, true, false, 1},
     {"check", balun_check_command, false, true, 0},
 };
 
@@ -169,7 +171,7 @@ static request check_outputs(const balun_options *options, balun_error *err) {
 static request parse_words(int count, char **words, balun_options *options, const command **chosen,
                            balun_error *err) {
   if (count == 0)
-    return REFUSE("expected a command: devices, compile, run, bench, explain or check");
+    return REFUSE("expected a command: devices, compile, run, bench, explain, export or check");
   if (strcmp(words[0], "help") == 0)
     return SHOW_HELP;
 
@@ -180,6 +182,8 @@ static request parse_words(int count, char **words, balun_options *options, cons
     return REFUSE("%s needs a FILE of StableHLO text or a saved engine", c->name);
   if (c->run == balun_check_command && count < 2)
     return REFUSE("check needs a FILE or a folder of self-checking tests");
+  if (c->run == balun_export_command && options->n_outputs == 0)
+    return REFUSE("export needs -o and a new folder");
 
   int used = c->takes_program ? 2 : 1;
   if (options->tune_seconds > 0 && !c->takes_program)

@@ -5,6 +5,7 @@
 #include "balun/blocks.h"
 #include "balun/device.h"
 #include "balun/engine.h"
+#include "balun/export.h"
 #include "balun/graph.h"
 #include "balun/kernel.h"
 #include "balun/stablehlo.h"

@@ -1,12 +1,9 @@
 #include "kernel/dialect.h"
 
-#define EMBED(symbol, path)                                            \
-  __asm__(".pushsection .rodata\n" #symbol ":\n.incbin \"" path "\"\n" \
-          ".byte 0\n.popsection");                                     \
-  extern const char symbol[] __attribute__((visibility("hidden")))
+#include "base/embed.h"
 
-EMBED(balun_prelude_cuda, "kernel/prelude/cuda.inc");
-EMBED(balun_prelude_vector_c, "kernel/prelude/vector_c.inc");
+BALUN_EMBED(balun_prelude_cuda, "kernel/prelude/cuda.inc");
+BALUN_EMBED(balun_prelude_vector_c, "kernel/prelude/vector_c.inc");
 
 static bool is_stable_argument(const balun_kernel *k, int argument) {
   BALUN_EACH (buffer, k->buffers)

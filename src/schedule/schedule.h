@@ -23,7 +23,7 @@ typedef struct balun_argument {
 //             of dynamic shared memory. Compile it with --fmad=false.
 //   Vector C  void name(void *const *arguments, const int32_t *sizes, int32_t first_group,
 //             int32_t end_group, void *local), where `local` is `local_bytes` of the calling
-//             thread's own, aligned to 64. Compile it with the flags in device/cpu/compiler.c,
+//             thread's own, aligned to 64. Compile it with the flags in device/flags.h,
 //             and link it with libm.
 typedef struct balun_launch {
   const char *name, *source, *explanation;

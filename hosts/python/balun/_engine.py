@@ -43,6 +43,10 @@ class Engine(_core.Engine):
         """Write the engine atomically, for `load`, the command line or the C library."""
         self._save(os.fsencode(path), self._note)
 
+    def export(self, folder: Path) -> None:
+        """Write a CMake project in C that runs without Balun. The folder must be new or empty."""
+        self._export(os.fsencode(folder))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self._unpickle, (self._to_bytes(self._note), self.device.name, self._signature)
 

@@ -152,6 +152,18 @@ static PyObject *engine_to_bytes(PyObject *object, PyObject *args) {
   return bytes;
 }
 
+static PyObject *engine_export(PyObject *object, PyObject *args) {
+  const char *folder;
+  if (!PyArg_ParseTuple(args, "y", &folder))
+    return NULL;
+
+  balun_error err;
+  PyThreadState *thread = PyEval_SaveThread();
+  balun_status status = balun_engine_export(((balun_py_engine *)object)->engine, folder, &err);
+  PyEval_RestoreThread(thread);
+  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+}
+
 // ---- Description. Each tuple holds the fields of a class in balun/_info.py.
 
 typedef PyObject *describer(const balun_engine_info *info, int index);
@@ -215,6 +227,7 @@ static PyMethodDef methods[] = {
     {"_set_shortcuts", engine_set_shortcuts, METH_VARARGS, NULL},
     {"_save", engine_save, METH_VARARGS, NULL},
     {"_to_bytes", engine_to_bytes, METH_VARARGS, NULL},
+    {"_export", engine_export, METH_VARARGS, NULL},
     {"_run", balun_py_run, METH_O, NULL},
     {"_benchmark", balun_py_benchmark, METH_VARARGS, NULL},
     {"_publish", balun_py_publish, METH_O, NULL},

@@ -12,24 +12,7 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "device/cpu/cpu.h"
-
-static const char *const flags[] = {
-    // What the kernels' meaning depends on
-    "-std=gnu11",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-fwrapv",
-    "-fno-strict-aliasing",
-    // GCC 12 writes some addresses in loops with a null base, and then takes a function that
-    // has one for unreachable and drops the calls to it.
-    "-fno-delete-null-pointer-checks",
-    // Speed
-    "-O2",
-    // Packaging
-    "-shared",
-    "-fPIC",
-    "-pipe",
-};
+#include "device/flags.h"
 
 enum { LOG_BYTES = 800 }; // what a message has room for
 
@@ -62,11 +45,11 @@ static int start_compiler(const char *cc, const balun_target *target, const work
                           pid_t *child) {
   char march[64];
   snprintf(march, sizeof march, "-march=%s", target->name);
-  const char *const rest[] = {march, "-o", w->object, "-x", "c", "-", "-lm", NULL};
+  const char *const rest[] = {march, "-shared", "-o", w->object, "-x", "c", "-", "-lm", NULL};
 
-  const char *words[1 + BALUN_COUNT(flags) + BALUN_COUNT(rest)] = {cc};
-  memcpy(words + 1, flags, sizeof flags);
-  memcpy(words + 1 + BALUN_COUNT(flags), rest, sizeof rest);
+  const char *words[1 + BALUN_COUNT(balun_cpu_flags) + BALUN_COUNT(rest)] = {cc};
+  memcpy(words + 1, balun_cpu_flags, sizeof balun_cpu_flags);
+  memcpy(words + 1 + BALUN_COUNT(balun_cpu_flags), rest, sizeof rest);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
@@ -127,6 +110,6 @@ balun_status balun_cpu_compile(const balun_target *target, const balun_launch *l
 
 void balun_cpu_print_compiler(balun_text *text) {
   balun_print(text, "%s", balun_read_settings().cc);
-  for (int i = 0; i < BALUN_COUNT(flags); i++)
-    balun_print(text, " %s", flags[i]);
+  for (int i = 0; i < BALUN_COUNT(balun_cpu_flags); i++)
+    balun_print(text, " %s", balun_cpu_flags[i]);
 }

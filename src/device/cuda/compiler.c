@@ -8,8 +8,7 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "device/cuda/cuda.h"
-
-static const char *const flags[] = {"--std=c++17", "--fmad=false"};
+#include "device/flags.h"
 
 // Each returns an nvrtcResult, which is 0 for success.
 #define NVRTC_FUNCTIONS(X)                                                                   \
@@ -123,8 +122,8 @@ static balun_status compile_program(void *program, const balun_target *target, c
                                     balun_blob *code, balun_error *err) {
   char architecture[64];
   snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target->name);
-  const char *options[1 + BALUN_COUNT(flags)] = {architecture};
-  memcpy(options + 1, flags, sizeof flags);
+  const char *options[1 + BALUN_COUNT(balun_cuda_flags)] = {architecture};
+  memcpy(options + 1, balun_cuda_flags, sizeof balun_cuda_flags);
 
   if (nvrtc.nvrtcCompileProgram(program, BALUN_COUNT(options), options) == 0)
     *code = fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN);
@@ -155,6 +154,6 @@ balun_status balun_cuda_compile(const balun_target *target, const balun_launch *
 // NVRTC's version is left out: asking for it would cost a cache hit the time to open the library.
 void balun_cuda_print_compiler(balun_text *text) {
   balun_print(text, "nvrtc");
-  for (int i = 0; i < BALUN_COUNT(flags); i++)
-    balun_print(text, " %s", flags[i]);
+  for (int i = 0; i < BALUN_COUNT(balun_cuda_flags); i++)
+    balun_print(text, " %s", balun_cuda_flags[i]);
 }
