@@ -43,7 +43,7 @@ typedef balun_status balun_cli_command(const balun_options *options, balun_engin
 
 balun_cli_command balun_devices_command, balun_compile_command, balun_explain_command;
 balun_cli_command balun_run_command, balun_bench_command, balun_check_command;
-balun_cli_command balun_export_command;
+balun_cli_command balun_export_command, balun_profile_command;
 
 bool balun_cli_is_stream(const char *path);
 // Ctrl-C makes it finish what it has read, and then fail with BALUN_CANCELLED.

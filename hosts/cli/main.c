@@ -24,6 +24,7 @@ static const char help[] =
     "  balun run FILE INPUT... -o OUT.npy   run once, with one -o for each output\n"
     "  balun run STREAM INPUT -o OUT        stream SigMF, WAV, raw samples or - (a pipe)\n"
     "  balun bench FILE [INPUT...]          time runs, on noise unless given inputs\n"
+    "  balun profile FILE [INPUT...]        time each kernel against its floor; -o writes a trace\n"
     "  balun explain FILE                   show what each kernel holds, why, and its source\n"
     "  balun export FILE -o FOLDER          write a CMake project in C that needs no Balun\n"
     "  balun check FILE...                  run StableHLO's self-checking test files or folders\n"
@@ -35,7 +36,7 @@ static const char help[] =
     "  -o, --output PATH   where to write\n"
     "      --format TYPE   of a stream's raw INPUT: cf32, ci16, ci8, cu8, rf32 and so on\n"
     "      --json          print JSON instead of text\n"
-    "      --seconds S     how long bench measures (default: 1)\n"
+    "      --seconds S     how long bench or profile measures (default: 1)\n"
     "      --tune[=S]      try other plans for up to S seconds (default: 60) and keep the\n"
     "                      fastest; compile and explain then take INPUTs too, as examples\n"
     "      --no-source     leave the generated source out of explain\n"
@@ -56,6 +57,7 @@ static const command commands[] = {
     {"compile", balun_compile_command, true, false, 1},
     {"run", balun_run_command, true, true, INT_MAX},
     {"bench", balun_bench_command, true, true, 0},
+    {"profile", balun_profile_command, true, true, 1},
     {"explain", balun_explain_command, true, false, 0},
     {"export", balun_export_command, true, false, 1},
     {"check", balun_check_command, false, true, 0},
@@ -171,7 +173,8 @@ static request check_outputs(const balun_options *options, balun_error *err) {
 static request parse_words(int count, char **words, balun_options *options, const command **chosen,
                            balun_error *err) {
   if (count == 0)
-    return REFUSE("expected a command: devices, compile, run, bench, explain, export or check");
+    return REFUSE(
+        "expected a command: devices, compile, run, bench, profile, explain, export or check");
   if (strcmp(words[0], "help") == 0)
     return SHOW_HELP;
 

@@ -1,5 +1,5 @@
-// The commands that run an engine: run and bench. Both put the inputs on the device and bind memory
-// for the outputs; then one writes the outputs to files and the other prints times.
+// The commands that run an engine: run, bench and profile. All put the inputs on the device and
+// bind memory for the outputs; then one writes the outputs to files and the others print times.
 #include <stdlib.h>
 
 #include "files.h"
@@ -174,6 +174,22 @@ static balun_status bench(const job *j, const balun_options *options, balun_erro
     status = print_timing(j->info, &timing, kernel_us, options->json, err);
   free(kernel_us);
   return status;
+}
+
+static balun_status profile(const job *j, const balun_options *options, balun_error *err) {
+  balun_profile *result;
+  BALUN_TRY(balun_context_profile(j->context, options->seconds, &result, err));
+  fputs(options->json ? result->json : result->table, stdout);
+
+  balun_status status =
+      options->n_outputs ? balun_profile_save_trace(result, options->outputs[0], err) : BALUN_OK;
+  balun_profile_destroy(result);
+  return status;
+}
+
+balun_status balun_profile_command(const balun_options *options, balun_engine *engine,
+                                   balun_error *err) {
+  return with_job(options, engine, profile, err);
 }
 
 balun_status balun_run_command(const balun_options *options, balun_engine *engine,

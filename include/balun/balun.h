@@ -8,6 +8,7 @@
 #include "balun/export.h"
 #include "balun/graph.h"
 #include "balun/kernel.h"
+#include "balun/profile.h"
 #include "balun/stablehlo.h"
 #include "balun/status.h"
 #include "balun/stream.h"

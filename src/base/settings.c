@@ -15,6 +15,7 @@ balun_settings balun_read_settings(void) {
       .cc = variable("BALUN_CC", "cc"),
       .nvrtc = variable("BALUN_NVRTC", NULL),
       .cuda_home = variable("CUDA_HOME", "/usr/local/cuda"),
+      .nvtx_tool = variable("NVTX_INJECTION64_PATH", NULL),
       .kernel_dir = variable("BALUN_KERNEL_DIR", NULL),
       .cache_dir = secure_getenv("BALUN_CACHE_DIR"),
       .cache_home = variable("XDG_CACHE_HOME", NULL),

@@ -10,6 +10,7 @@ typedef struct balun_settings {
   const char *cc;         // BALUN_CC: the C compiler, or "cc"
   const char *nvrtc;      // BALUN_NVRTC: the path of the NVRTC library
   const char *cuda_home;  // CUDA_HOME: where else to look for NVRTC, or "/usr/local/cuda"
+  const char *nvtx_tool;  // NVTX_INJECTION64_PATH: set by a profiler that wants ranges
   const char *kernel_dir; // BALUN_KERNEL_DIR: where to write kernels and look for edited ones
   const char *cache_dir;  // BALUN_CACHE_DIR: stays empty if it is, which turns the cache off
   const char *cache_home; // XDG_CACHE_HOME

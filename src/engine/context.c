@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/ranges.h"
+
 // ---- Ports. They are numbered through the inputs and on into the outputs.
 
 static bool is_output(const balun_context *context, int port) {
@@ -161,6 +163,7 @@ balun_status balun_context_create(balun_engine *engine, balun_context **out, bal
   if (!context)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
 
+  balun_ranges_attach();
   atomic_fetch_add(&engine->references, 1);
   *context =
       (balun_context){.engine = engine, .backend = engine->info.device->backend, .resized = true};
@@ -257,11 +260,21 @@ balun_status balun_context_bind_output(balun_context *context, int output, void 
 balun_status balun_context_run(balun_context *context, balun_error *err) {
   if (context->resized || context->rebound)
     BALUN_TRY(update_commands(context, err));
-  return context->backend->run(context->queue, err);
+
+  balun_range_begin("balun run");
+  balun_status status = context->backend->run(context->queue, err);
+  balun_range_end();
+  return status;
 }
 
 balun_status balun_context_wait(balun_context *context, balun_error *err) {
-  return context->backend->wait ? context->backend->wait(context->queue, err) : BALUN_OK;
+  if (!context->backend->wait)
+    return BALUN_OK;
+
+  balun_range_begin("balun wait");
+  balun_status status = context->backend->wait(context->queue, err);
+  balun_range_end();
+  return status;
 }
 
 bool balun_context_done(balun_context *context) {

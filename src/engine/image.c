@@ -76,6 +76,9 @@ static void put_launch(writer *w, const balun_launch *launch, balun_bytes code) 
   put_word(w, launch->local_bytes);
   put_word(w, launch->starts_late);
   put_double(w, launch->estimated_us);
+  put_double(w, launch->work.bytes);
+  put_double(w, launch->work.operations);
+  put_string(w, launch->work.places);
 
   put_word(w, launch->n_arguments);
   for (int i = 0; i < launch->n_arguments; i++) {
@@ -219,6 +222,9 @@ static balun_launch get_launch(reader *r, balun_bytes *code) {
   launch.local_bytes = get_word(r, INT32_MAX);
   launch.starts_late = get_word(r, 1);
   launch.estimated_us = get_double(r);
+  launch.work.bytes = get_double(r);
+  launch.work.operations = get_double(r);
+  launch.work.places = get_string(r);
 
   launch.n_arguments = get_count(r);
   balun_argument *arguments = BALUN_NEW(r->arena, balun_argument, launch.n_arguments);

@@ -92,7 +92,7 @@ static void add_files(balun_project *p) {
 
   const char *rules = p->is_cuda ? balun_project_cuda_cmake : balun_project_cpu_cmake;
   add_template(p, "README.md", balun_project_readme);
-  add_template(p, "CMakeLists.txt", balun_format(p->arena, "%s%s", balun_project_cmake, rules));
+  add_template(p, "CMakeLists.txt", balun_format(p->arena, "%s\n%s", balun_project_cmake, rules));
   add_template(p, balun_format(p->arena, "include/%s.h", p->name), balun_project_header);
   add_template(p, "src/common.h", balun_project_common);
   add_template(p, "src/program.h", balun_project_program);

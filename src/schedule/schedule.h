@@ -17,6 +17,12 @@ typedef struct balun_argument {
   int64_t at; // a port's number, or a byte offset into the constants or the scratch memory
 } balun_argument;
 
+// The least that one run of a kernel does, for profiles. Zeros mean that it is not known.
+typedef struct balun_work {
+  double bytes, operations;
+  const char *places; // of the program that it comes from, each ended by a newline; may be NULL
+} balun_work;
+
 // A source is a whole translation unit, with one function called `name`.
 //   CUDA      extern "C" __global__ void name(a pointer for each argument, an int for each of the
 //             graph's sizes), on a grid of `groups` blocks of `lanes` threads, with `local_bytes`
@@ -34,6 +40,7 @@ typedef struct balun_launch {
   const balun_argument *arguments;
   double estimated_us;
   bool starts_late; // its code does not wait for the kernel before it, so the device must
+  balun_work work;
 } balun_launch;
 
 // Launches `first` to `end` - 1 run `steps` times over. Repeats nest or are apart, and an outer one

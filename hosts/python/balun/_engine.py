@@ -10,6 +10,7 @@ from balun import _core, _foreign, _tree
 from balun._array import Array
 from balun._info import Device, Kernel, Port, Timing, Tuning
 from balun._nvrtc import use_installed_nvrtc
+from balun._profile import Profile
 from balun._signature import Signature
 
 Path = str | os.PathLike[str]
@@ -38,6 +39,10 @@ class Engine(_core.Engine):
     def benchmark(self, *args: Any, seconds: float = 0.2, **kwargs: Any) -> Timing:
         """Time repeated runs on these arguments, which are put on the device once."""
         return Timing(*self._benchmark(self._flatten(args, kwargs), seconds))
+
+    def profile(self, *args: Any, seconds: float = 0.5, **kwargs: Any) -> Profile:
+        """Time each kernel on these arguments, with its source lines and its floor."""
+        return Profile(*self._profile(self._flatten(args, kwargs), seconds))
 
     def save(self, path: Path) -> None:
         """Write the engine atomically, for `load`, the command line or the C library."""

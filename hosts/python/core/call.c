@@ -3,6 +3,7 @@
 // change it too early; on a CPU that is always.
 #include "array.h"
 #include "engine.h"
+#include "profile.h"
 
 #define DEVICE_ALIGNMENT 16
 #define MAX_RUNS_IN_FLIGHT 64 // bounds the arguments kept alive when the host runs ahead
@@ -269,4 +270,25 @@ PyObject *balun_py_benchmark(PyObject *self, PyObject *args) {
                                         : balun_py_raise(&err);
   PyMem_Free(kernel_us);
   return finish(&c, answer);
+}
+
+PyObject *balun_py_profile(PyObject *self, PyObject *args) {
+  PyObject *values;
+  double seconds;
+  if (!PyArg_ParseTuple(args, "O!d", &PyTuple_Type, &values, &seconds))
+    return NULL;
+
+  call c;
+  if (!prepare((balun_py_engine *)self, values, &c))
+    return finish(&c, NULL);
+
+  balun_error err;
+  balun_profile *profile = NULL;
+  PyThreadState *thread = balun_py_lane_lock(c.lane);
+  balun_status status = bind_all(&c, &err);
+  if (status == BALUN_OK)
+    status = balun_context_profile(c.lane->context, seconds, &profile, &err);
+  balun_context_wait(c.lane->context, NULL);
+  balun_py_lane_unlock(c.lane, thread);
+  return finish(&c, status == BALUN_OK ? balun_py_wrap_profile(profile) : balun_py_raise(&err));
 }

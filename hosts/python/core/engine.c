@@ -230,6 +230,7 @@ static PyMethodDef methods[] = {
     {"_export", engine_export, METH_VARARGS, NULL},
     {"_run", balun_py_run, METH_O, NULL},
     {"_benchmark", balun_py_benchmark, METH_VARARGS, NULL},
+    {"_profile", balun_py_profile, METH_VARARGS, NULL},
     {"_publish", balun_py_publish, METH_O, NULL},
     {"_tune", balun_py_tune, METH_VARARGS, NULL},
     {0},

@@ -16,9 +16,10 @@ typedef struct balun_py_engine {
 
 extern PyType_Spec balun_py_engine_spec;
 
-// Both take a tuple with a value for each input. A run gives a tuple of the outputs.
+// These take a tuple with a value for each input. A run gives a tuple of the outputs.
 PyObject *balun_py_run(PyObject *self, PyObject *values);
 PyObject *balun_py_benchmark(PyObject *self, PyObject *args);
+PyObject *balun_py_profile(PyObject *self, PyObject *args);
 
 // Takes `engine`, even if it fails.
 PyObject *balun_py_wrap_engine(PyTypeObject *type, PyTypeObject *array_type, balun_engine *engine);

@@ -4,6 +4,7 @@
 #include "array.h"
 #include "engine.h"
 #include "ffi.h"
+#include "profile.h"
 #include "stream.h"
 
 #define MAX_DEVICES 64
@@ -96,6 +97,7 @@ static bool add_error(PyObject *module) {
 PyMODINIT_FUNC PyInit__core(void) { // NOLINT(bugprone-reserved-identifier): Python's naming
   static PyMethodDef functions[] = {
       {"devices", list_devices, METH_NOARGS, NULL},
+      {"save_trace", balun_py_save_trace, METH_VARARGS, NULL},
       {"ffi_handler", balun_py_ffi_handler, METH_O, NULL},
       {0},
   };

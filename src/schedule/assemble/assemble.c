@@ -349,6 +349,7 @@ balun_launch balun_assemble(balun_plan *plan, balun_footprint *f, int number) {
       .arguments = balun_duplicate(plan->arena, l.arguments.items,
                                    l.arguments.count * sizeof(balun_argument)),
       .estimated_us = f->estimated_us,
+      .work = balun_count_work(&a),
   };
   balun_arena_release(a.arena);
   return launch;

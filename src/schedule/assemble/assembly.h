@@ -42,5 +42,6 @@ bool balun_is_streamed(const balun_footprint *f, const balun_region *region);
 
 // What went into the kernel and why, as lines of text.
 const char *balun_explain(const balun_assembly *a);
+balun_work balun_count_work(const balun_assembly *a);
 
 #endif
