@@ -8,6 +8,9 @@ find_package(balun 0.1 REQUIRED)
 add_executable(run_saved run_saved.c)
 target_link_libraries(run_saved PRIVATE balun::balun)
 
+add_executable(slot_clock slot_clock.c)
+target_link_libraries(slot_clock PRIVATE balun::balun)
+
 add_executable(custom_op custom_op.c)
 target_link_libraries(custom_op PRIVATE balun::balun)
 

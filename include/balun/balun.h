@@ -9,6 +9,7 @@
 #include "balun/graph.h"
 #include "balun/kernel.h"
 #include "balun/profile.h"
+#include "balun/pipeline.h"
 #include "balun/stablehlo.h"
 #include "balun/status.h"
 #include "balun/stream.h"

@@ -109,7 +109,7 @@ static void resolve_arguments(balun_context *context) {
   }
 }
 
-static balun_status update_commands(balun_context *context, balun_error *err) {
+balun_status balun_context_update(balun_context *context, balun_error *err) {
   if (context->resized)
     apply_sizes(context);
   for (int port = 0; port < context->engine->n_ports; port++)
@@ -259,7 +259,7 @@ balun_status balun_context_bind_output(balun_context *context, int output, void 
 
 balun_status balun_context_run(balun_context *context, balun_error *err) {
   if (context->resized || context->rebound)
-    BALUN_TRY(update_commands(context, err));
+    BALUN_TRY(balun_context_update(context, err));
 
   balun_range_begin("balun run");
   balun_status status = context->backend->run(context->queue, err);

@@ -23,4 +23,7 @@ struct balun_context {
   bool resized, rebound;   // since the command list was last brought up to date
 };
 
+// Checks the bindings, and brings the command list up to date with them.
+balun_status balun_context_update(balun_context *context, balun_error *err);
+
 #endif

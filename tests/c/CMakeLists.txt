@@ -21,6 +21,9 @@ foreach(source ${test_sources})
                        ENVIRONMENT BALUN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
+add_executable(slot_latency ${PROJECT_SOURCE_DIR}/bench/slot_latency.c)
+target_link_libraries(slot_latency PRIVATE balun::static)
+
 # A program built without the sanitizers cannot link a library built with them.
 if(BALUN_INSTALL AND NOT BALUN_SANITIZE)
   add_test(NAME install_test

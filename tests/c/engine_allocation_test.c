@@ -2,8 +2,10 @@
 // What a GPU's driver does is not ours to promise, so there it counts the calls from this program's
 // own code, which has the library linked in.
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "balun/blocks.h"
+#include "balun/pipeline.h"
 #include "base/numbers.h"
 #include "support/runtime.h"
 
@@ -121,8 +123,67 @@ static void a_push_allocates_nothing(void **state) {
   balun_stream_destroy(parts[1]);
 }
 
+// It adds its input "step" to a total, which is both its state and its output.
+static balun_pipeline *make_counter(balun_device *device) {
+  balun_graph *g;
+  balun_engine *engine;
+  balun_shape scalar = {0};
+  assert_ok(balun_graph_create(&g, ERR));
+  balun_tensor *step = balun_input(g, "step", BALUN_I32, scalar);
+  balun_tensor *before = balun_input(g, "before", BALUN_I32, scalar);
+  balun_output(g, "after", balun_binary(g, BALUN_ADD, step, before));
+  assert_ok(balun_compile(g, device, &engine, ERR));
+  balun_graph_destroy(g);
+
+  balun_pipeline *p;
+  assert_ok(balun_pipeline_create(device, &p, ERR));
+  assert_ok(balun_pipeline_add_input(p, "step", BALUN_I32, scalar, BALUN_ON_HOST, ERR));
+  assert_ok(balun_pipeline_add_engine(p, "add", engine, ERR));
+  assert_ok(balun_pipeline_connect(p, "step", "add.step", ERR));
+  assert_ok(balun_pipeline_feed_back(p, "add.after", "add.before", NULL, 0, ERR));
+  assert_ok(balun_pipeline_add_output(p, "total", "add.after", BALUN_ON_HOST, ERR));
+  balun_engine_destroy(engine);
+  return p;
+}
+
+static long page_faults(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt;
+}
+
+static void a_million_slots_on_a_cpu_allocate_nothing(void **state) {
+  balun_device *device = *state;
+  if (device->info.kind != BALUN_DEVICE_CPU)
+    skip();
+
+  balun_pipeline *p = make_counter(device);
+  for (balun_mode mode = 0; mode <= BALUN_MODE_ARMED; mode++) {
+    balun_runner *runner;
+    assert_ok(balun_runner_create(p, &(balun_runner_options){mode, .depth = 2}, &runner, ERR));
+    int when_ready = n_allocations;
+    long faults = page_faults();
+
+    for (int32_t i = 0, total = 0; i < 1000000; i++) {
+      balun_slot *slot;
+      assert_ok(balun_runner_begin(runner, &slot, ERR));
+      total += *(int32_t *)balun_slot_memory(slot, "step") = i % 7;
+      assert_ok(balun_slot_submit(slot, ERR));
+      assert_ok(balun_runner_wait(runner, &slot, ERR));
+      assert_int_equal(*(int32_t *)balun_slot_memory(slot, "total"), total);
+    }
+
+    // Code and the histogram are paged in on first use. A byte for each slot would be 244 pages.
+    assert_in_range(page_faults() - faults, 0, 100);
+    assert_int_equal(n_allocations, when_ready);
+    balun_runner_destroy(runner);
+  }
+  balun_pipeline_destroy(p);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_allocates_nothing),
+                                     cmocka_unit_test(a_million_slots_on_a_cpu_allocate_nothing),
                                      cmocka_unit_test(a_push_allocates_nothing)};
   return balun_test_on_every_device(tests, BALUN_COUNT(tests));
 }

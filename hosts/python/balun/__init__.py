@@ -8,6 +8,7 @@ from balun._core import version as __version__
 from balun._custom import CSource, CudaSource, CustomOp, custom_op
 from balun._engine import Engine, load
 from balun._info import Device, Kernel, Mismatch, Port, Timing, Tuning, devices
+from balun._pipeline import Pipeline, Runner, Statistics
 from balun._profile import KernelProfile, Profile
 from balun._stream import Stream, load_stream, stream
 from balun._tape import Buffer, Tape
@@ -24,8 +25,11 @@ __all__ = [
     "Kernel",
     "KernelProfile",
     "Mismatch",
+    "Pipeline",
     "Port",
     "Profile",
+    "Runner",
+    "Statistics",
     "Stream",
     "Tape",
     "Timing",

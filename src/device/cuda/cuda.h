@@ -1,4 +1,4 @@
-// The parts of the CUDA back end. Each function is an entry of balun_backend.
+// The parts of the CUDA back end. Most functions are entries of balun_backend.
 #ifndef BALUN_DEVICE_CUDA_CUDA_H
 #define BALUN_DEVICE_CUDA_CUDA_H
 
@@ -20,5 +20,52 @@ balun_status balun_cuda_time(balun_queue *queue, const balun_trial *trial, balun
 balun_status balun_cuda_wait(balun_queue *queue, balun_error *err);
 bool balun_cuda_done(balun_queue *queue);
 balun_status balun_cuda_order(balun_queue *queue, void *first, void *second, balun_error *err);
+
+// ---- Launching one by one, for pipelines. All of these need the device's context to be current.
+
+// A stream, and whether the last thing on it is a kernel of ours, which the next may overlap.
+typedef struct balun_cuda_track {
+  void *stream;
+  bool after_kernel;
+} balun_cuda_track;
+
+static inline bool balun_cuda_overlaps(const balun_device *device) {
+  return device->target.overlaps_launches && balun_cuda.cuGraphAddDependencies;
+}
+
+// queue.c
+balun_status balun_cuda_launch_each(balun_queue *queue, balun_cuda_track *track, balun_error *err);
+
+// signals.c
+typedef struct balun_cuda_signals {
+  void *module, *gate, *raise, *move;
+  bool overlaps;
+} balun_cuda_signals;
+
+enum { BALUN_CUDA_COPY_UNIT = 16 };
+
+// A copy of whole, aligned units. It is left out if its source is NULL or its veto is not 0.
+typedef struct balun_cuda_move {
+  void *to;
+  const void *from;
+  const void *const *address; // if given, it holds the source when the copy runs
+  const void *veto;           // a word, or NULL
+  size_t size_bytes;
+} balun_cuda_move;
+
+balun_status balun_cuda_load_signals(const balun_device *device, balun_cuda_signals *out,
+                                     balun_error *err);
+// `overlap` says that the kernel waits for the one before it by itself.
+balun_status balun_cuda_launch(const balun_cuda_kernel_node *kernel, bool overlap,
+                               balun_cuda_track *track, balun_error *err);
+// Holds the stream until the word `trigger` is not 0, or sets the word `veto` to 1 when time is up.
+balun_status balun_cuda_launch_gate(const balun_cuda_signals *signals, const void *trigger,
+                                    void *veto, int64_t timeout_ns, balun_cuda_track *track,
+                                    balun_error *err);
+// Sets a word to 1.
+balun_status balun_cuda_launch_raise(const balun_cuda_signals *signals, void *flag,
+                                     balun_cuda_track *track, balun_error *err);
+balun_status balun_cuda_launch_move(const balun_cuda_signals *signals, balun_cuda_move move,
+                                    balun_cuda_track *track, balun_error *err);
 
 #endif

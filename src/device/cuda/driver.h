@@ -15,6 +15,9 @@ enum {
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   CU_STREAM_NON_BLOCKING = 1,
   CU_EVENT_DISABLE_TIMING = 2,
+  CU_MEMHOSTALLOC_DEVICEMAP = 2,
+  CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+  CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
   CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC = 1,
   CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC = 1,
 };
@@ -33,6 +36,20 @@ typedef struct balun_cuda_kernel_node {
 typedef struct balun_cuda_edge {
   unsigned char from_port, to_port, type, reserved[5];
 } balun_cuda_edge;
+
+// CUlaunchAttribute
+typedef struct balun_cuda_launch_attribute {
+  int id;
+  _Alignas(8) int value[16];
+} balun_cuda_launch_attribute;
+
+// CUlaunchConfig
+typedef struct balun_cuda_launch_config {
+  unsigned grid[3], block[3], shared_bytes;
+  void *stream;
+  balun_cuda_launch_attribute *attributes;
+  unsigned n_attributes;
+} balun_cuda_launch_config;
 
 // Name, the suffix of the version that we call, and parameters. Each returns a CUresult.
 #define BALUN_CUDA_FUNCTIONS(X)                                                                    \
@@ -60,6 +77,8 @@ typedef struct balun_cuda_edge {
     unsigned long long flags)                                                                      \
   X(cuMemUnmap, "", void *range, size_t size_bytes)                                                \
   X(cuMemSetAccess, "", void *range, size_t size_bytes, const void *permissions, size_t count)     \
+  X(cuMemHostAlloc, "", void **memory, size_t size_bytes, unsigned flags)                          \
+  X(cuMemFreeHost, "", void *memory)                                                               \
   X(cuMemsetD8Async, "", void *memory, unsigned char value, size_t size_bytes, void *stream)       \
   X(cuMemcpyAsync, "", void *to, const void *from, size_t size_bytes, void *stream)                \
   X(cuModuleLoadData, "", void **module, const void *image)                                        \
@@ -71,6 +90,11 @@ typedef struct balun_cuda_edge {
   X(cuStreamSynchronize, "", void *stream)                                                         \
   X(cuStreamQuery, "", void *stream)                                                               \
   X(cuStreamWaitEvent, "", void *stream, void *event, unsigned flags)                              \
+  X(cuStreamBeginCapture, "_v2", void *stream, int mode)                                           \
+  X(cuStreamEndCapture, "", void *stream, void **graph)                                            \
+  X(cuLaunchHostFunc, "", void *stream, void (*function)(void *user), void *user)                  \
+  X(cuLaunchKernelEx, "", const balun_cuda_launch_config *config, void *function,                  \
+    void **parameters, void **extra)                                                               \
   X(cuEventCreate, "", void **event, unsigned flags)                                               \
   X(cuEventDestroy, "_v2", void *event)                                                            \
   X(cuEventRecord, "", void *event, void *stream)                                                  \

@@ -48,7 +48,7 @@ static balun_status add_node(void *graph, const balun_cuda_kernel_node *kernel, 
 // Chains dispatches `first` to `end` - 1, `passes` times over. One pass never overlaps the next.
 static balun_status build_chain(cuda_queue *queue, int first, int end, int passes,
                                 cuda_chain *chain, balun_error *err) {
-  bool overlaps = queue->base.device->target.overlaps_launches && balun_cuda.cuGraphAddDependencies;
+  bool overlaps = balun_cuda_overlaps(queue->base.device);
   BALUN_CUDA_TRY(cuGraphCreate, &chain->graph, 0);
 
   void *last = NULL;
@@ -187,6 +187,18 @@ balun_status balun_cuda_run(balun_queue *queue, balun_error *err) {
   if (has_changes(queue->list))
     BALUN_TRY(patch_nodes(own, err));
   BALUN_CUDA_TRY(cuGraphLaunch, own->chain.executable, queue->stream);
+  return BALUN_OK;
+}
+
+balun_status balun_cuda_launch_each(balun_queue *queue, balun_cuda_track *track, balun_error *err) {
+  const balun_command_list *list = queue->list;
+  for (int i = 0; i < list->n_dispatches; i++) {
+    const balun_cuda_kernel_node *kernel = kernel_of((cuda_queue *)queue, i);
+    bool overlap = balun_cuda_overlaps(queue->device) &&
+                   !list->commands[list->dispatches[i].launch].launch->starts_late;
+    if (kernel->grid[0])
+      BALUN_TRY(balun_cuda_launch(kernel, overlap, track, err));
+  }
   return BALUN_OK;
 }
 

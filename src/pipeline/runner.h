@@ -1,0 +1,95 @@
+// The inside of a runner: a ring of slots, each with all the memory that it needs, and the table of
+// functions that runs them on one kind of device.
+#ifndef BALUN_PIPELINE_RUNNER_H
+#define BALUN_PIPELINE_RUNNER_H
+
+#include "pipeline/pipeline.h"
+#include "pipeline/statistics.h"
+
+// Why a slot is void. Such a slot calls no more of the user's functions, and leaves states alone.
+typedef enum balun_veto {
+  BALUN_VETO_NONE,
+  BALUN_VETO_EXPIRED, // the device writes this one too
+  BALUN_VETO_FAILED,
+} balun_veto;
+
+// Host memory that the device addresses too. The words are polled, so each has a cache line.
+typedef struct balun_flags {
+  _Alignas(128) _Atomic uint32_t trigger;
+  _Alignas(128) _Atomic uint32_t done;
+  _Alignas(128) _Atomic uint32_t veto;
+  const void *addresses[]; // for each module that is an input by address
+} balun_flags;
+
+// A value in one slot.
+typedef struct balun_buffer {
+  char *memory; // the device's; all slots share that of a state
+  char *host;   // if anything needs it there; on a CPU, the same memory unless it is a state
+} balun_buffer;
+
+// A module in one slot.
+typedef struct balun_step {
+  balun_slot *slot;
+  const balun_member *member;
+  balun_context *context; // of an engine
+  void **arguments;       // of a function
+} balun_step;
+
+struct balun_slot {
+  balun_runner *runner;
+  balun_flags *flags;
+  balun_buffer *buffers; // of each value
+  balun_step *steps;     // of each module, every one after its sources
+  enum { BALUN_SLOT_FREE, BALUN_SLOT_BEGUN, BALUN_SLOT_SUBMITTED } phase;
+  uint64_t number;
+  int64_t begun_ns, submitted_ns;
+  balun_error failure; // if the veto is BALUN_VETO_FAILED
+  void *work;          // the executor's own
+};
+
+typedef struct balun_executor {
+  // Zeroed host memory that the device can address.
+  balun_status (*allocate_host)(balun_device *device, size_t size_bytes, void **out,
+                                balun_error *err);
+  void (*release_host)(balun_device *device, void *memory);
+  // Sets the slot going. In armed mode that is when it is begun, and it waits for its trigger.
+  balun_status (*launch)(balun_slot *slot, balun_error *err);
+  // Called while the slot is awaited. Fails if the device has.
+  balun_status (*attend)(balun_slot *slot, balun_error *err);
+
+  // These three are optional. `release` also takes what `prepare` left half made.
+  balun_status (*prepare)(balun_runner *runner, balun_error *err);
+  bool (*busy)(balun_runner *runner);
+  void (*release)(balun_runner *runner);
+} balun_executor;
+
+extern const balun_executor balun_cpu_executor, balun_cuda_executor;
+
+struct balun_runner {
+  balun_pipeline *pipeline;
+  const balun_executor *executor;
+  void *work; // the executor's own
+  balun_arena arena;
+  balun_mode mode;
+  int depth;
+  int64_t timeout_ns;
+
+  balun_slot *slots;
+  uint64_t n_begun, n_ended;
+  BALUN_LIST(int) tap_files;
+  atomic_bool cancelled;
+  balun_error breakdown; // once the device has failed or stalled, every call gives this
+  balun_tally tally;
+};
+
+// Calls the user's function, unless the slot is void, and makes it so if that fails.
+void balun_step_call(const balun_step *step, void *stream);
+// Fails the slot in the module's name, unless it is void already.
+void balun_step_fail(const balun_step *step, const balun_error *cause);
+
+// Lets a slot that was begun end without effect, unless it has started.
+void balun_slot_give_up(balun_slot *slot);
+// Fails if the runner was cancelled or has broken down.
+balun_status balun_runner_check(const balun_runner *runner, balun_error *err);
+
+#endif
