@@ -80,8 +80,9 @@ static balun_status parse(const balun_cli_contents *file, balun_sigmf *out, balu
   const char *path = file->path;
   size_t mark_bytes = strncmp(file->data, "\xEF\xBB\xBF", 3) ? 0 : 3;
   json_error_t fault;
-  json_t *root = json_loadb(file->data + mark_bytes, file->size_bytes - mark_bytes,
-                            JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault);
+  json_t *root =
+      json_loadb(file->data + mark_bytes, file->size_bytes - mark_bytes,
+                 JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &fault);
   if (!root)
     return REFUSE("line %d: expected JSON in UTF-8: %s", fault.line, fault.text);
 

@@ -148,6 +148,16 @@ def test_frames_allow_scans_and_transforms(device):
     check(stream, x, np.abs(np.fft.fft(smooth.reshape(-1, 64))) / 64)
 
 
+def test_a_random_key_is_state_like_any_other(device):
+    def step(key, x):
+        key, own = jax.random.split(key)
+        return key, x + jax.random.uniform(own, x.shape)
+
+    _, expected = jax.lax.scan(step, jax.random.key(3), np.zeros((5, 4), np.float32))
+    stream = balun.stream(step, jax.random.key(3), np.float32, frame=4, device=device)
+    assert_allclose(stream.push_zeros(22), np.ravel(expected), atol=1e-6)
+
+
 def test_a_nan_in_an_earlier_run_leaves_no_trace_after_a_reset(device):
     stream = blocks.iir(SOS, device=device, bound=1000) | blocks.fir(
         TAPS, 7, device=device, bound=1000

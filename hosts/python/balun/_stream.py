@@ -12,6 +12,7 @@ from balun import _core
 from balun._compile import _require_jax, compile
 from balun._core import Error
 from balun._engine import Path
+from balun._foreign import is_random_key
 from balun._info import Device, dtype_named
 from balun._nvrtc import use_installed_nvrtc
 
@@ -132,7 +133,7 @@ def stream(
 
     tree: Any
     leaves, tree = jax.tree.flatten(state)
-    leaves = [np.asarray(x, jax.dtypes.result_type(x)) for x in leaves]
+    leaves = [x if is_random_key(x) else np.asarray(x, jax.dtypes.result_type(x)) for x in leaves]
 
     def flat_step(states: list[Any], block: Any) -> list[Any]:
         result = step(tree.unflatten(states), block)
@@ -153,5 +154,6 @@ def stream(
             error.add_note("The block's length is symbolic. If it must be static, pass frame=N.")
         raise
 
-    first_state = b"".join(leaf.tobytes() for leaf in leaves)
+    stored = (jax.random.key_data(x) if is_random_key(x) else x for x in leaves)
+    first_state = b"".join(np.asarray(x).tobytes() for x in stored)
     return Stream(_core.Stream.create(engine, history, frame or multiple, first_state))
