@@ -162,9 +162,12 @@ static void a_million_slots_on_a_cpu_allocate_nothing(void **state) {
     balun_runner *runner;
     assert_ok(balun_runner_create(p, &(balun_runner_options){mode, .depth = 2}, &runner, ERR));
     int when_ready = n_allocations;
-    long faults = page_faults();
+    long faults = 0;
 
     for (int32_t i = 0, total = 0; i < 1000000; i++) {
+      if (i == 100000) // by now the code, and any stacks of a sanitizer, are paged in
+        faults = page_faults();
+
       balun_slot *slot;
       assert_ok(balun_runner_begin(runner, &slot, ERR));
       total += *(int32_t *)balun_slot_memory(slot, "step") = i % 7;
@@ -173,7 +176,7 @@ static void a_million_slots_on_a_cpu_allocate_nothing(void **state) {
       assert_int_equal(*(int32_t *)balun_slot_memory(slot, "total"), total);
     }
 
-    // Code and the histogram are paged in on first use. A byte for each slot would be 244 pages.
+    // The histogram may still touch new pages. A byte for each slot would be 220 of them.
     assert_in_range(page_faults() - faults, 0, 100);
     assert_int_equal(n_allocations, when_ready);
     balun_runner_destroy(runner);
