@@ -1,7 +1,27 @@
 // Blocks whose results depend on a window of the input. The stream's history is all their memory.
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "blocks/draft.h"
+
+// From this many taps for each sample of a step, a filter is faster as FFTs.
+enum { LONG_FILTER = 128, NEW_SAMPLES_PER_TAP = 16 };
+
+// FFTs need a static block. They would spread a NaN from its unfilled part, so that becomes zeros.
+static balun_tensor *static_samples(balun_draft *d, int64_t history, int64_t step) {
+  balun_graph *g = d->g;
+  d->stream.history = history;
+  d->stream.step = step;
+  int64_t room = balun_round_up(balun_min(d->bound, NEW_SAMPLES_PER_TAP * history), step);
+  balun_shape shape = {1, {history + room}};
+  balun_tensor *x = balun_input(g, "x", d->dtype, shape);
+
+  balun_tensor *count = balun_convert(g, balun_draft_clock(d, BALUN_CLOCK_COUNT), BALUN_I32);
+  balun_tensor *end =
+      balun_binary(g, BALUN_ADD, count, balun_scalar(g, BALUN_I32, (double)history));
+  balun_tensor *is_filled = balun_binary(g, BALUN_LESS, balun_iota(g, BALUN_I32, shape, 0), end);
+  return balun_select(g, is_filled, x, balun_scalar(g, d->dtype, 0));
+}
 
 balun_status balun_fir_block(const balun_block_config *config, const float *taps, int64_t n_taps,
                              bool complex_taps, int64_t decimation, balun_stream **out,
@@ -11,7 +31,9 @@ balun_status balun_fir_block(const balun_block_config *config, const float *taps
   BALUN_TRY(balun_block_check("fir: the decimation", decimation, 1, err));
   BALUN_TRY(balun_draft_start(config, &d, err));
 
-  balun_tensor *x = balun_draft_samples(&d, n_taps - 1, decimation);
+  balun_tensor *x = n_taps / decimation >= LONG_FILTER
+                        ? static_samples(&d, n_taps - 1, decimation)
+                        : balun_draft_samples(&d, n_taps - 1, decimation);
   balun_tensor *weights =
       balun_constant(d.g, complex_taps ? BALUN_C64 : BALUN_F32, (balun_shape){1, {n_taps}}, taps);
   return balun_draft_finish(&d, balun_filter(d.g, x, weights, decimation), out, err);

@@ -61,6 +61,7 @@ BLOCKS = [
     (blocks.fir, (TAPS,), True, lambda x: sig.lfilter(TAPS, 1, x)),
     (blocks.fir, (TAPS, 7), False, lambda x: sig.lfilter(TAPS, 1, x)[::7]),
     (blocks.fir, (LONG_TAPS,), False, lambda x: sig.lfilter(LONG_TAPS, 1, x)),
+    (blocks.fir, (LONG_TAPS, 3), True, lambda x: sig.lfilter(LONG_TAPS, 1, x)[::3]),
     (blocks.fir, (COMPLEX_TAPS, 2), True, lambda x: sig.lfilter(COMPLEX_TAPS, 1, x)[::2]),
     (blocks.fir, ([2.0], 5), True, lambda x: 2 * x[::5]),
     (blocks.resampler, (TAPS, 3, 2), False, lambda x: resampled(x, 3, 2)),
@@ -81,7 +82,10 @@ BLOCKS = [
 @pytest.mark.parametrize(("block", "args", "real", "reference"), BLOCKS)
 def test_a_block_matches_its_reference_however_it_is_cut(device, block, args, real, reference):
     x = noise(6001, real)
-    check(block(*args, real=real, device=device, bound=1000), x, reference(x))
+    stream = block(*args, real=real, device=device, bound=1000)
+    stream.push(np.full(5000, np.nan))  # what is left in the ring must never count
+    stream.reset()
+    check(stream, x, reference(x))
 
 
 @pytest.mark.parametrize("real", [False, True])
