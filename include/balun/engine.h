@@ -105,6 +105,10 @@ BALUN_API balun_status balun_context_bind_output(balun_context *context, int out
 BALUN_API balun_status balun_context_run(balun_context *context, balun_error *err);
 BALUN_API balun_status balun_context_wait(balun_context *context, balun_error *err);
 
+// From any thread: makes loops that end by their data end now. The present run or wait, and every
+// later one, fails with BALUN_CANCELLED, and outputs are unspecified.
+BALUN_API balun_status balun_context_cancel(balun_context *context, balun_error *err);
+
 // Whether balun_context_wait would return at once. It never blocks.
 BALUN_API bool balun_context_done(balun_context *context);
 

@@ -16,7 +16,7 @@ typedef enum balun_status {
   BALUN_NO_MEMORY,
   BALUN_IO,
   BALUN_FAILED,    // a device or its compiler reported a fault
-  BALUN_CANCELLED, // by the caller's progress function
+  BALUN_CANCELLED, // by the caller
 } balun_status;
 
 // Filled in by a call that fails, and untouched otherwise. Every `err` argument may be NULL.

@@ -10,7 +10,7 @@
 
 // Rises whenever saved code would no longer run right: with the calling conventions of
 // balun_launch, with the promises below, or with the layout of a saved program.
-enum { BALUN_KERNEL_ABI = 4 };
+enum { BALUN_KERNEL_ABI = 5 };
 
 enum {
   BALUN_MEMORY_ALIGNMENT = 256,

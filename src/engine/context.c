@@ -257,24 +257,37 @@ balun_status balun_context_bind_output(balun_context *context, int output, void 
 
 // ---- The queue
 
+// This is known before any kernel can have seen the flag, so no broken result passes for good.
+balun_status balun_context_cancel(balun_context *context, balun_error *err) {
+  static const char set = 1;
+  context->cancelled = true;
+  return context->backend->copy(context->engine->info.device,
+                                context->scratch + BALUN_CANCEL_OFFSET, &set, sizeof set, err);
+}
+
+static balun_status check_not_cancelled(const balun_context *context, balun_error *err) {
+  return context->cancelled ? balun_fail(err, BALUN_CANCELLED, "the run was cancelled") : BALUN_OK;
+}
+
 balun_status balun_context_run(balun_context *context, balun_error *err) {
+  BALUN_TRY(check_not_cancelled(context, err));
   if (context->resized || context->rebound)
     BALUN_TRY(balun_context_update(context, err));
 
   balun_range_begin("balun run");
   balun_status status = context->backend->run(context->queue, err);
   balun_range_end();
-  return status;
+  return status == BALUN_OK ? check_not_cancelled(context, err) : status;
 }
 
 balun_status balun_context_wait(balun_context *context, balun_error *err) {
   if (!context->backend->wait)
-    return BALUN_OK;
+    return check_not_cancelled(context, err);
 
   balun_range_begin("balun wait");
   balun_status status = context->backend->wait(context->queue, err);
   balun_range_end();
-  return status;
+  return status == BALUN_OK ? check_not_cancelled(context, err) : status;
 }
 
 bool balun_context_done(balun_context *context) {

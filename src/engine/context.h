@@ -21,6 +21,7 @@ struct balun_context {
   int64_t sizes[BALUN_MAX_SIZES];
   balun_binding *bindings; // of the inputs, then the outputs
   bool resized, rebound;   // since the command list was last brought up to date
+  atomic_bool cancelled;
 };
 
 // Checks the bindings, and brings the command list up to date with them.

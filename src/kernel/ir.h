@@ -116,7 +116,8 @@ typedef struct balun_kernel {
   const char *name;
   int64_t groups, local_bytes;
   int lanes, n_arguments, n_sizes;
-  int resident_groups; // that one core should have registers for
+  int scratch_argument; // set if it has an endless loop, which looks for BALUN_CANCEL_OFFSET there
+  int resident_groups;  // that one core should have registers for
   const balun_index *lane, *group;
   BALUN_LIST(balun_buffer *) buffers;
 

@@ -304,6 +304,13 @@ static const char *store(printer *p, const balun_instr *x) {
 
 static void print_block(printer *p, const balun_block *block);
 
+// Lanes that return no longer count at a barrier, so they need not all see the flag at once.
+static void open_endless_loop(printer *p, const balun_block *loop, const char *counter) {
+  SAY(p, "for (index %s = 0, age = 1;; %s ^= 1, age = (age + 1) & 255) {\n", counter, counter);
+  SAY(p, "%*sif (!age && ((volatile char *)argument(%d))[%d]) return; // cancelled\n",
+      2 * (p->indent + loop->depth), "", p->k->scratch_argument, BALUN_CANCEL_OFFSET);
+}
+
 static void print_loop(printer *p, const balun_block *loop) {
   const balun_block *outer = p->block;
 
@@ -320,7 +327,7 @@ static void print_loop(printer *p, const balun_block *loop) {
     SAY(p, "%s\n", p->dialect->rolled);
   start_line(p);
   if (loop->is_endless)
-    SAY(p, "for (index %s = 0;; %s ^= 1) {\n", counter, counter);
+    open_endless_loop(p, loop, counter);
   else if (once)
     SAY(p, "if (%s < %s) {\n%*sconst index %s = %s;\n", start, limit, 2 * (p->indent + loop->depth),
         "", counter, start);

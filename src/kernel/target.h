@@ -7,6 +7,9 @@
 
 typedef enum balun_dialect { BALUN_DIALECT_VECTOR_C, BALUN_DIALECT_CUDA } balun_dialect;
 
+// Loops that end by their data return early once the byte this far from scratch memory is set.
+enum { BALUN_CANCEL_OFFSET = -256 };
+
 typedef struct balun_target {
   char name[32]; // "x86-64-v4", "sm_90"
   balun_dialect dialect;

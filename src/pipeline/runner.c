@@ -226,18 +226,23 @@ static bool comes_to_rest(balun_runner *runner) {
   return true;
 }
 
+// The vetoes keep the user's functions from seeing what the cancelled engines leave.
+static bool is_forced_to_rest(balun_runner *runner) {
+  for (int i = 0; i < runner->depth; i++)
+    runner->slots[i].flags->veto = BALUN_VETO_EXPIRED;
+  balun_runner_cancel_engines(runner);
+  return comes_to_rest(runner);
+}
+
 void balun_runner_destroy(balun_runner *runner) {
   if (!runner)
     return;
   BALUN_EACH (file, runner->tap_files)
     close(*file);
 
-  // A kernel that never ends cannot be stopped, and freeing its memory would wait for it.
-  if (!comes_to_rest(runner)) {
-    for (int i = 0; i < runner->depth; i++)
-      runner->slots[i].flags->veto = BALUN_VETO_EXPIRED;
+  // A user's kernel that never ends cannot be stopped, and freeing its memory would wait for it.
+  if ((runner->cancelled || !comes_to_rest(runner)) && !is_forced_to_rest(runner))
     return;
-  }
 
   if (runner->executor->release)
     runner->executor->release(runner);

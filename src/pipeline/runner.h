@@ -89,6 +89,7 @@ void balun_step_fail(const balun_step *step, const balun_error *cause);
 
 // Lets a slot that was begun end without effect, unless it has started.
 void balun_slot_give_up(balun_slot *slot);
+void balun_runner_cancel_engines(balun_runner *runner);
 // Fails if the runner was cancelled or has broken down.
 balun_status balun_runner_check(const balun_runner *runner, balun_error *err);
 

@@ -42,8 +42,18 @@ void balun_step_call(const balun_step *step, void *stream) {
     balun_step_fail(step, &cause);
 }
 
+void balun_runner_cancel_engines(balun_runner *runner) {
+  for (int i = 0; i < runner->depth; i++)
+    for (int m = 0; m < runner->pipeline->members.count; m++)
+      if (runner->slots[i].steps[m].context)
+        balun_context_cancel(runner->slots[i].steps[m].context, NULL);
+}
+
+// A signal handler cannot call a GPU's driver, so there the engines are stopped with the runner.
 void balun_runner_cancel(balun_runner *runner) {
   runner->cancelled = true;
+  if (runner->executor == &balun_cpu_executor)
+    balun_runner_cancel_engines(runner);
 }
 
 balun_status balun_runner_check(const balun_runner *runner, balun_error *err) {

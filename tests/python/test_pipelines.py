@@ -3,9 +3,11 @@
 import ctypes
 import pickle
 import re
+import threading
 
 import numpy as np
 import pytest
+from jax import lax
 
 import balun
 from conftest import ROOT
@@ -121,3 +123,19 @@ def test_the_documented_example_runs(capsys):
     code = re.search(r"```python\n(.*?)```", (ROOT / "docs/pipelines.md").read_text(), re.S)[1]
     exec(code, {"balun": balun, "np": np, "x": np.full(1024, 20, np.float32)})
     assert capsys.readouterr().out.startswith("2.0 Statistics(slots=1")
+
+
+def test_a_loop_that_never_ends_is_cancelled(device):
+    def spin(x):
+        return lax.while_loop(lambda y: y[1] >= 0, lambda y: y[::-1], x)
+
+    pipeline = balun.Pipeline(device)
+    pipeline.input("x", *VECTOR)
+    pipeline.add("spin", balun.compile(spin, X, device=device))
+    pipeline.connect("x", "spin.x")
+    pipeline.output("y", "spin.0")
+
+    with pipeline.runner() as runner:
+        threading.Timer(0.05, runner.cancel).start()
+        with pytest.raises(balun.Error, match="cancelled"):
+            runner(x=X)

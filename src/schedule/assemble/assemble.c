@@ -226,7 +226,8 @@ static void begin_loop(emitter *e, const balun_stage *unit) {
   int loop = unit->node->attr.loop;
   barrier(e);
   k->fence = balun_open(k, unit->condition ? 2 : unit->node->attr.steps);
-  k->fence->is_endless = unit->condition;
+  if (unit->condition)
+    balun_make_endless(&e->l, k->fence);
   e->l.steps[loop] = k->fence->counter;
 }
 

@@ -136,7 +136,8 @@ static void emit_rolled(balun_lowering *l, const balun_stage *loop, const carrie
                         int64_t first, int64_t rounds, int64_t unrolled) {
   balun_kernel *k = l->k;
   balun_block *block = k->fence = balun_open(k, rounds);
-  block->is_endless = loop->condition;
+  if (loop->condition)
+    balun_make_endless(l, block);
   block->is_unrolled = true;
   BALUN_EACH (part, *parts)
     *part->now = balun_carried(k, block, or_zero(k, part, *part->now));

@@ -65,6 +65,11 @@ static int argument_for(balun_lowering *l, balun_argument memory) {
   return l->k->n_arguments++;
 }
 
+void balun_make_endless(balun_lowering *l, balun_block *loop) {
+  loop->is_endless = true;
+  l->k->scratch_argument = argument_for(l, (balun_argument){BALUN_MEMORY_SCRATCH, 0});
+}
+
 // Where an element's parts are.
 typedef struct {
   const balun_buffer *buffer;

@@ -125,4 +125,7 @@ int64_t balun_task_lanes(const balun_task *task);
 void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int lanes,
                           balun_task *task);
 
+// Lets a loop run until a BALUN_CONTINUE ends it, or the run is cancelled.
+void balun_make_endless(balun_lowering *l, balun_block *loop);
+
 #endif
