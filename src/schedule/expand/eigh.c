@@ -197,7 +197,8 @@ value balun_expand_eigh(balun_plan *plan, value x) {
 
   // No rotation touches the zeros that fill up the last pair.
   int64_t size = balun_round_up(n, 2 * block);
-  a = balun_padded(g, balun_over_real(g, a, scale), size, size, false);
+  value scaled = balun_over_real(g, a, scale);
+  a = balun_padded(g, scaled, size, size, false);
   balun_frame whole = balun_frame_like(g, a, size, size);
   value levels =
       balun_corner(g, balun_along_rows(&whole, BALUN_OP_MAX, balun_rough_size(g, a)), size, 1);
@@ -207,6 +208,12 @@ value balun_expand_eigh(balun_plan *plan, value x) {
   value vectors = balun_adjoint(g, balun_corner(g, balun_node_result(g, loop, VECTORS), n, n));
   value growth = balun_down_columns(&f, BALUN_OP_ADD, balun_squared_size(g, vectors));
   value values = balun_real_part(g, balun_entry(&f, balun_node_result(g, loop, MATRIX), f.j, f.j));
+
+  // Over thousands of rotations the diagonal drifts, so a large matrix takes Rayleigh's quotients.
+  if (block > 1) {
+    value terms = multiply(g, conjugate(g, vectors), balun_matrix_product(g, scaled, vectors));
+    values = balun_down_columns(&f, BALUN_OP_ADD, balun_real_part(g, terms));
+  }
   values = balun_transposed(g, multiply(g, divide(g, values, growth), scale));
   vectors = balun_over_real(g, vectors, unary(g, BALUN_OP_SQRT, growth));
 
