@@ -1,6 +1,6 @@
-// A run allocates nothing, from the first on. On a CPU this counts the whole process's allocations.
-// What a GPU's driver does is not ours to promise, so there it counts the calls from this program's
-// own code, which has the library linked in.
+// A run allocates nothing, from the first on. This counts the whole process's allocations, unless
+// there is a GPU: its driver has threads that allocate at any time, so then it counts the calls
+// from this program's own code, which has the library linked in.
 #include <errno.h>
 #include <sys/resource.h>
 
@@ -67,14 +67,18 @@ int posix_memalign(void **out, size_t alignment, size_t size_bytes) {
 #endif
 // NOLINTEND(bugprone-reserved-identifier)
 
+static const atomic_int *allocation_count(void) {
+  if (balun_device_list(0, NULL) == 1)
+    return &n_allocations;
+#ifdef __SANITIZE_ADDRESS__
+  skip(); // the hook is not told who called
+#endif
+  return &n_own_allocations;
+}
+
 static void a_run_allocates_nothing(void **state) {
   balun_device *device = *state;
-  const atomic_int *count =
-      device->info.kind == BALUN_DEVICE_CPU ? &n_allocations : &n_own_allocations;
-#ifdef __SANITIZE_ADDRESS__
-  if (count == &n_own_allocations)
-    skip(); // the hook is not told who called
-#endif
+  const atomic_int *count = allocation_count();
 
   balun_program program = balun_test_parabola_program(&device->target);
   program.repeats = &(balun_repeat){0, 2, 5};
@@ -101,8 +105,7 @@ static void a_run_allocates_nothing(void **state) {
 
 static void a_push_allocates_nothing(void **state) {
   balun_device *device = *state;
-  const atomic_int *count =
-      device->info.kind == BALUN_DEVICE_CPU ? &n_allocations : &n_own_allocations;
+  const atomic_int *count = allocation_count();
 
   balun_block_config config = {.device = device};
   balun_stream *parts[2], *chain = NULL;
@@ -157,11 +160,12 @@ static void a_million_slots_on_a_cpu_allocate_nothing(void **state) {
   if (device->info.kind != BALUN_DEVICE_CPU)
     skip();
 
+  const atomic_int *count = allocation_count();
   balun_pipeline *p = make_counter(device);
   for (balun_mode mode = 0; mode <= BALUN_MODE_ARMED; mode++) {
     balun_runner *runner;
     assert_ok(balun_runner_create(p, &(balun_runner_options){mode, .depth = 2}, &runner, ERR));
-    int when_ready = n_allocations;
+    int when_ready = *count;
     long faults = 0;
 
     for (int32_t i = 0, total = 0; i < 1000000; i++) {
@@ -178,7 +182,7 @@ static void a_million_slots_on_a_cpu_allocate_nothing(void **state) {
 
     // The histogram may still touch new pages. A byte for each slot would be 220 of them.
     assert_in_range(page_faults() - faults, 0, 100);
-    assert_int_equal(n_allocations, when_ready);
+    assert_int_equal(*count, when_ready);
     balun_runner_destroy(runner);
   }
   balun_pipeline_destroy(p);
