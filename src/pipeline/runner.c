@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/context.h"
@@ -151,6 +153,37 @@ static balun_status prepare_slot(balun_runner *runner, balun_slot *slot, balun_e
 
 // ---- Creating and destroying
 
+static bool is_regular(int file) {
+  struct stat status;
+  return fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static balun_status fail_to_open(const char *path, balun_error *err) {
+  return balun_fail(err, BALUN_IO, "cannot write %s: %s", path, strerror(errno));
+}
+
+// Two writers would spoil each other's bytes, so each file is locked. None is emptied until all
+// are open, so that a runner that is refused costs no recording.
+static balun_status open_taps(balun_runner *runner, balun_error *err) {
+  BALUN_EACH (tap, runner->pipeline->taps) {
+    int file = open(tap->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (file < 0)
+      return fail_to_open(tap->path, err);
+    BALUN_PUSH(&runner->arena, runner->tap_files, file);
+    if (is_regular(file) && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      return balun_fail(err, BALUN_IO,
+                        "another tap writes to %s: close its runner, or choose another file",
+                        tap->path);
+  }
+
+  for (int i = 0; i < runner->tap_files.count; i++) {
+    int file = runner->tap_files.items[i];
+    if (is_regular(file) && ftruncate(file, 0) != 0)
+      return fail_to_open(runner->pipeline->taps.items[i].path, err);
+  }
+  return BALUN_OK;
+}
+
 static balun_status prepare(balun_runner *runner, balun_error *err) {
   BALUN_CATCH(&runner->arena, balun_pass_on(&runner->arena, err));
   runner->slots = BALUN_NEW(&runner->arena, balun_slot, runner->depth);
@@ -158,14 +191,7 @@ static balun_status prepare(balun_runner *runner, balun_error *err) {
     BALUN_TRY(prepare_slot(runner, &runner->slots[i], err));
   if (runner->executor->prepare)
     BALUN_TRY(runner->executor->prepare(runner, err));
-
-  BALUN_EACH (tap, runner->pipeline->taps) {
-    int file = open(tap->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (file < 0)
-      return balun_fail(err, BALUN_IO, "cannot write %s: %s", tap->path, strerror(errno));
-    BALUN_PUSH(&runner->arena, runner->tap_files, file);
-  }
-  return BALUN_OK;
+  return open_taps(runner, err);
 }
 
 balun_status balun_runner_create(balun_pipeline *pipeline, const balun_runner_options *options,
@@ -237,8 +263,10 @@ static bool is_forced_to_rest(balun_runner *runner) {
 void balun_runner_destroy(balun_runner *runner) {
   if (!runner)
     return;
-  BALUN_EACH (file, runner->tap_files)
+  BALUN_EACH (file, runner->tap_files) {
+    flock(*file, LOCK_UN); // a forked process may hold the file open
     close(*file);
+  }
 
   // A user's kernel that never ends cannot be stopped, and freeing its memory would wait for it.
   if ((runner->cancelled || !comes_to_rest(runner)) && !is_forced_to_rest(runner))

@@ -64,6 +64,29 @@ def test_slots_in_flight_keep_their_order_and_a_failure_stays_in_its_slot(device
         runner.wait()
 
 
+def test_a_refused_runner_leaves_tapped_files_alone(device, tmp_path):
+    path = tmp_path / "tap"
+    pipeline = diamond(device)
+    pipeline.tap("scale.0", path)
+    with pipeline.runner() as runner:
+        runner(x=X, gain=2)
+        with pytest.raises(balun.Error, match="another tap writes"):
+            pipeline.runner()
+        runner(x=X, gain=3)
+
+    for second, words in [("./tap", "another tap writes"), ("absent/tap", "cannot write")]:
+        other = diamond(device)
+        other.tap("scale.0", path)
+        other.tap("x", f"{tmp_path}/{second}")
+        with pytest.raises(balun.Error, match=words):
+            other.runner()
+    np.testing.assert_array_equal(np.fromfile(path, np.float32), np.r_[2 * X, 3 * X])
+
+    with pipeline.runner() as runner:
+        runner(x=X, gain=4)
+    np.testing.assert_array_equal(np.fromfile(path, np.float32), 4 * X)
+
+
 def test_a_pipeline_survives_a_file_and_a_pickle(device, tmp_path):
     diamond(device).save(tmp_path / "saved")
     loaded = balun.Pipeline.load(tmp_path / "saved", device)
