@@ -39,6 +39,8 @@ static balun_status measure(balun_recording *r, int64_t header_bytes, int64_t tr
   off_t start = lseek(r->file, header_bytes, SEEK_CUR);
   if (fstat(r->file, &status) != 0 || (start < 0 && header_bytes + trailing_bytes))
     return fail_on(r->name, err);
+  if (S_ISDIR(status.st_mode))
+    return balun_cli_fail(err, BALUN_INVALID, "%s: is a folder, expected a recording", r->name);
 
   // A larger pipe rides out longer stalls. If the system refuses, the present size will do.
   if (S_ISFIFO(status.st_mode)) {

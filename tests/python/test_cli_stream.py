@@ -129,6 +129,7 @@ def test_mistakes_are_named_and_touch_no_file():
     for line, words in [
         ("x.cu8 -o y", "1 complex channel, but each sample of the stream is float32"),
         ("x.bin -o y", "Raw samples need --format"),
+        (". --format ru8 -o y", "is a folder"),
         ("- -o y", "standard input needs --format"),
         ("x.bin --format cs12 -o y", "unknown --format 'cs12'"),
         ("x.sigmf-meta -o x.sigmf-data", "would overwrite the recording"),
