@@ -60,6 +60,13 @@ static bool write_header(const job *j) {
   return fseek(j->file, 0, SEEK_END) == 0;
 }
 
+// This waits for the first samples, so that a radio which fails to start costs no old file.
+static balun_status open_output(job *j, balun_error *err) {
+  j->is_npy = balun_has_ending(j->path, ".npy");
+  j->file = strcmp(j->path, "-") ? fopen(j->path, "wb") : stdout;
+  return j->file && (!j->is_npy || write_header(j)) ? BALUN_OK : fail_to_write(j, err);
+}
+
 static balun_status write_results(job *j, int64_t count, balun_error *err) {
   if (fwrite(j->out, j->info->out.size_bytes, count, j->file) != (size_t)count || fflush(j->file))
     return fail_to_write(j, err);
@@ -67,7 +74,7 @@ static balun_status write_results(job *j, int64_t count, balun_error *err) {
   return !j->is_npy || write_header(j) ? BALUN_OK : fail_to_write(j, err);
 }
 
-static balun_status open_output(job *j, balun_error *err) {
+static balun_status check_output(const job *j, balun_error *err) {
   if (balun_has_ending(j->path, ".wav") || balun_has_ending(j->path, ".sigmf-meta"))
     return balun_cli_fail(err, BALUN_INVALID, "%s: a stream writes .npy or raw samples", j->path);
 
@@ -80,10 +87,7 @@ static balun_status open_output(job *j, balun_error *err) {
     return balun_cli_fail(err, BALUN_INVALID, "-o %s would overwrite the recording", j->path);
   if (is_standard && isatty(STDOUT_FILENO))
     return balun_cli_fail(err, BALUN_INVALID, "-o - would write raw samples to a terminal");
-
-  j->is_npy = balun_has_ending(j->path, ".npy");
-  j->file = is_standard ? stdout : fopen(j->path, "wb");
-  return j->file && (!j->is_npy || write_header(j)) ? BALUN_OK : fail_to_write(j, err);
+  return BALUN_OK;
 }
 
 static balun_status make_room(job *j, int64_t count, balun_error *err) {
@@ -128,7 +132,7 @@ static balun_status start(job *j, const balun_options *options, balun_error *err
   if (!j->in)
     return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
   BALUN_TRY(make_room(j, 1, err));
-  return open_output(j, err);
+  return check_output(j, err);
 }
 
 static double seconds_now(void) {
@@ -154,6 +158,8 @@ static void show_progress(const balun_recording *r, double seconds) {
 static balun_status pass_piece(job *j, balun_error *err) {
   int64_t count, produced;
   BALUN_TRY(balun_recording_read(&j->recording, j->in, j->piece, &count, err));
+  if (count > 0 && !j->file)
+    BALUN_TRY(open_output(j, err));
   BALUN_TRY(make_room(j, balun_stream_push_yields(j->stream, count), err));
   BALUN_TRY(balun_stream_push(j->stream, j->in, count, j->out, j->capacity, &produced, err));
   return produced ? write_results(j, produced, err) : BALUN_OK;
@@ -176,6 +182,10 @@ static balun_status pass_all(job *j, balun_error *err) {
   if (on_terminal)
     fputs("\r\033[K", stderr);
   BALUN_TRY(status);
+  if (!j->file && stopped_by)
+    return BALUN_OK;
+  if (!j->file)
+    return balun_cli_fail(err, BALUN_INVALID, "%s has no samples", j->recording.name);
 
   int64_t produced;
   BALUN_TRY(make_room(j, balun_stream_finish_yields(j->stream), err));

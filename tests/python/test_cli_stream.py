@@ -131,6 +131,7 @@ def test_mistakes_are_named_and_touch_no_file():
         ("x.bin -o y", "Raw samples need --format"),
         (". --format ru8 -o y", "is a folder"),
         ("- -o y", "standard input needs --format"),
+        ("- --format ru8 -o y", "standard input has no samples"),
         ("x.bin --format cs12 -o y", "unknown --format 'cs12'"),
         ("x.sigmf-meta -o x.sigmf-data", "would overwrite the recording"),
         ("x.sigmf-meta -o y.wav", "writes .npy or raw"),
