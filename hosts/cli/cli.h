@@ -6,13 +6,6 @@
 
 #include "balun/balun.h"
 
-#define BALUN_TRY(call)            \
-  do {                             \
-    balun_status status_ = (call); \
-    if (status_ != BALUN_OK)       \
-      return status_;              \
-  } while (0)
-
 // What the input files hold.
 typedef struct balun_cli_inputs {
   int count;

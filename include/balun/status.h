@@ -25,6 +25,14 @@ typedef struct balun_error {
   char message[1020];
 } balun_error;
 
+// In a function that returns a status: passes a failure of `call` on to the caller.
+#define BALUN_TRY(call)            \
+  do {                             \
+    balun_status status_ = (call); \
+    if (status_ != BALUN_OK)       \
+      return status_;              \
+  } while (0)
+
 BALUN_API const char *balun_version(void);
 
 #endif

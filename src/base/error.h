@@ -13,11 +13,4 @@ balun_status balun_fail(balun_error *err, balun_status status, const char *forma
     BALUN_PRINTF(3);
 balun_status balun_vfail(balun_error *err, balun_status status, const char *format, va_list args);
 
-#define BALUN_TRY(call)            \
-  do {                             \
-    balun_status status_ = (call); \
-    if (status_ != BALUN_OK)       \
-      return status_;              \
-  } while (0)
-
 #endif

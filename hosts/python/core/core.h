@@ -9,13 +9,6 @@
 
 #include "balun/balun.h"
 
-#define BALUN_TRY(call)            \
-  do {                             \
-    balun_status status_ = (call); \
-    if (status_ != BALUN_OK)       \
-      return status_;              \
-  } while (0)
-
 // Set once, when the module is imported.
 typedef struct balun_py_globals {
   PyObject *error;
