@@ -15,7 +15,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(balun_cli ${sources})
 target_compile_definitions(balun_cli PRIVATE _GNU_SOURCE)
 file(RELATIVE_PATH library_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(cuda.c PROPERTIES COMPILE_DEFINITIONS BALUN_LIBRARY_DIR="${library_dir}")
+set_source_files_properties(commands/cuda.c
+                            PROPERTIES COMPILE_DEFINITIONS BALUN_LIBRARY_DIR="${library_dir}")
 target_include_directories(balun_cli PRIVATE .)
 target_link_libraries(balun_cli PRIVATE balun::static PkgConfig::cli_libraries m)
 set_target_properties(balun_cli PROPERTIES OUTPUT_NAME balun

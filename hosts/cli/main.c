@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "files.h"
+#include "commands/commands.h"
 #include "fronthaul/command.h"
 #include "nr/nr.h"
 

@@ -35,6 +35,11 @@ void balun_arena_release(balun_arena *arena);
 _Noreturn void balun_throw(balun_arena *arena, balun_status status, const char *format, ...)
     BALUN_PRINTF(3);
 
+// Reports the fault that was thrown in an arena.
+static inline balun_status balun_pass_on(const balun_arena *arena, balun_error *err) {
+  return balun_fail(err, arena->error.status, "%s", arena->error.message);
+}
+
 typedef struct balun_catcher {
   balun_arena *arena; // NULL if an outer function already catches
   jmp_buf jump;

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/interpret.h"
+#include "graph/interpret/interpret.h"
 
 enum { GUARD_BYTES = 256, GUARD_VALUE = 0xfe };
 

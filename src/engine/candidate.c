@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/threads.h"
-#include "graph/serialize.h"
+#include "engine/cuda_op.h"
+#include "graph/portable/serialize.h"
 
 static void append_digest(balun_text *text, const void *data, size_t size_bytes) {
   balun_digest digest = balun_digest_of(data, size_bytes);
@@ -13,8 +14,7 @@ static void append_digest(balun_text *text, const void *data, size_t size_bytes)
 }
 
 // Explanations and estimates are left out: they change with a knob even where the code does not.
-static balun_status take_digest(balun_candidate *c) {
-  BALUN_CATCH(&c->copy->arena, balun_pass_on(&c->copy->arena, &c->fault));
+static void take_digest(balun_candidate *c) {
   balun_text text = {.arena = &c->copy->arena};
   append_digest(&text, c->program.constants, (size_t)c->program.constant_bytes);
   append_digest(&text, c->program.repeats, (size_t)c->program.n_repeats * sizeof(balun_repeat));
@@ -27,6 +27,12 @@ static balun_status take_digest(balun_candidate *c) {
       balun_print(&text, " %d:%lld", launch->arguments[k].kind, (long long)launch->arguments[k].at);
   }
   c->digest = balun_digest_of(text.data, text.length);
+}
+
+static balun_status finish_program(balun_candidate *c) {
+  BALUN_CATCH(&c->copy->arena, balun_pass_on(&c->copy->arena, &c->fault));
+  balun_translate_cuda_ops(&c->copy->arena, &c->device->target, &c->program);
+  take_digest(c);
   return BALUN_OK;
 }
 
@@ -35,7 +41,7 @@ static void *schedule(void *user) {
   if (balun_graph_deserialize(c->graph.data, c->graph.size_bytes, &c->copy, &c->fault) ==
           BALUN_OK &&
       balun_schedule(c->copy, &c->device->target, &c->strategy, &c->program, &c->fault) == BALUN_OK)
-    take_digest(c);
+    finish_program(c);
   return NULL;
 }
 

@@ -5,7 +5,7 @@
 
 #include "engine/cache.h"
 #include "engine/candidate.h"
-#include "graph/serialize.h"
+#include "graph/portable/serialize.h"
 
 static balun_status compile_afresh(balun_bytes graph, balun_device *device, balun_engine **out,
                                    balun_error *err) {

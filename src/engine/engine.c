@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "graph/serialize.h"
+#include "graph/portable/serialize.h"
 
 balun_status balun_padded_allocate(balun_device *device, size_t size_bytes, char **out,
                                    balun_error *err) {

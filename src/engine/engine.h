@@ -69,11 +69,6 @@ balun_kernel_call balun_call_of(const balun_engine *engine, int launch);
 
 double balun_sort_for_median(double *samples, int count);
 
-// Reports the fault that was thrown in an arena.
-static inline balun_status balun_pass_on(const balun_arena *arena, balun_error *err) {
-  return balun_fail(err, arena->error.status, "%s", arena->error.message);
-}
-
 // Zeroed memory of the device, with BALUN_SLACK_BYTES more on both sides.
 balun_status balun_padded_allocate(balun_device *device, size_t size_bytes, char **out,
                                    balun_error *err);

@@ -1,4 +1,5 @@
 // Arrays and their digits.
+#include "graph/verify.h"
 #include "schedule/plan.h"
 
 // A loop with a condition is planned as if it took this many steps.
@@ -91,4 +92,12 @@ double balun_loop_runs(const balun_plan *plan, int inner, int outer) {
     runs *= steps < 0 ? ASSUMED_STEPS : steps;
   }
   return runs;
+}
+
+bool balun_is_fence(balun_plan *plan, const balun_stage *unit) {
+  return balun_node_is_fence(unit->node) && balun_array_of(plan, unit->node)->unit == unit;
+}
+
+bool balun_ends_piece(balun_plan *plan, const balun_stage *unit) {
+  return balun_is_fence(plan, unit) && unit->node->attr.variant;
 }

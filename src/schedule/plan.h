@@ -198,12 +198,22 @@ balun_array *balun_new_array(balun_plan *plan, balun_array_kind kind, const balu
 balun_array *balun_array_of(balun_plan *plan, const balun_node *node);
 void balun_set_array_of(balun_plan *plan, const balun_node *node, balun_array *array);
 
+// Whether the unit, which may be a bundle, fences in a piece that the user wants as one kernel, and
+// whether it holds that piece's results.
+bool balun_is_fence(balun_plan *plan, const balun_stage *unit);
+bool balun_ends_piece(balun_plan *plan, const balun_stage *unit);
+
 // How often the body of loop `inner` runs for each step of loop `outer`. Either may be 0.
 double balun_loop_runs(const balun_plan *plan, int inner, int outer);
 int balun_loop_parent(const balun_plan *plan, int loop);
 
 // ---- Device memory
 
+enum { BALUN_ARRAY_ALIGNMENT = 256 };
+
+// What memory holds: the parts of complex numbers, and booleans as bytes.
+balun_dtype balun_stored_dtype(balun_dtype dtype);
+int64_t balun_device_bytes(const balun_plan *plan, const balun_array *array); // of one copy
 // The distance from an array's real parts to its imaginary ones, or 0 if they alternate.
 int64_t balun_plane_elements(const balun_plan *plan, const balun_array *array);
 int balun_array_copies(const balun_array *array);

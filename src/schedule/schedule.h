@@ -41,6 +41,7 @@ typedef struct balun_launch {
   double estimated_us;
   bool starts_late; // its code does not wait for the kernel before it, so the device must
   balun_work work;
+  const char *cuda_op; // if set, the source is this custom op's CUDA, for the caller to translate
 } balun_launch;
 
 // Launches `first` to `end` - 1 run `steps` times over. Repeats nest or are apart, and an outer one
@@ -81,5 +82,9 @@ typedef struct balun_strategy {
 // Adds nodes to the graph and allocates the program in its arena, so give it a private copy.
 balun_status balun_schedule(balun_graph *g, const balun_target *target,
                             const balun_strategy *strategy, balun_program *out, balun_error *err);
+
+// Throws if a custom op's launch asks for more local memory than the target has.
+void balun_check_op_memory(balun_arena *arena, const balun_target *target, const char *op_name,
+                           const balun_launch *launch);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "conformance/compare.h"
-#include "graph/interpret.h"
+#include "graph/interpret/interpret.h"
 #include "support/runtime.h"
 
 enum { AWKWARD = 10, CASES = AWKWARD * AWKWARD, MOST_ROWS = 100 };

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "conformance/compare.h"
-#include "graph/interpret.h"
+#include "graph/interpret/interpret.h"
 #include "support/runtime.h"
 
 enum { ROWS = 3, COLUMNS = 45, SIZE = ROWS * COLUMNS };

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/search.h"
-#include "engine/testbed.h"
+#include "engine/tune/search.h"
+#include "engine/tune/testbed.h"
 #include "support/runtime.h"
 #include "support/scratch_folder.h"
 

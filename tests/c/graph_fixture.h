@@ -14,8 +14,8 @@
 #include <cmocka.h>
 
 #include "base/numbers.h"
-#include "graph/interpret.h"
-#include "graph/serialize.h"
+#include "graph/interpret/interpret.h"
+#include "graph/portable/serialize.h"
 
 typedef double complex number;
 

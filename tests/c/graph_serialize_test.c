@@ -1,5 +1,5 @@
 // The portable form of a graph. The other graph tests also run every result through it.
-#include "graph/serialize_format.h"
+#include "graph/portable/format.h"
 #include "graph_fixture.h"
 
 // Uses a size, a table, a gather, a reduction, transforms, factorizations and a loop.

@@ -12,7 +12,7 @@
 #include <cmocka.h>
 
 #include "balun/stablehlo.h"
-#include "graph/interpret.h"
+#include "graph/interpret/interpret.h"
 #include "stablehlo/self_test.h"
 
 // Gives BALUN_FAILED if a check does not hold. `strictly` may be NULL.

@@ -3,7 +3,7 @@
 #define BALUN_CLI_CAPTURE_H
 
 #include "balun/oran.h"
-#include "cli.h"
+#include "common/report.h"
 
 // Takes the words from `capture` on, and gives the exit status.
 int balun_capture_main(int argc, char **argv);

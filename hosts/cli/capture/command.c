@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "capture/capture.h"
-#include "files.h"
+#include "files/files.h"
 
 static const char help[] =
     "Usage: balun nr capture FILE.pcap [-o GRIDS.npy] [OPTION]...\n"

@@ -13,8 +13,8 @@
 #include "balun/fronthaul.h"
 #include "capture/capture.h"
 #include "capture/pcap_file.h"
-#include "files.h"
-#include "interrupt.h"
+#include "common/interrupt.h"
+#include "files/files.h"
 
 // Slots are placed as if each subframe had all that a header can number, so no spacing is needed.
 enum {

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "recording.h"
+#include "files/recording.h"
 
 enum { SECOND_NS = 1000000000, LONGEST_FRAME = 65535 };
 

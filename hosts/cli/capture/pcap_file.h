@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "balun/link.h"
-#include "cli.h"
+#include "common/report.h"
 
 typedef struct balun_pcap_reader {
   struct pcap *pcap;

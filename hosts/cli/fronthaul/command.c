@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "files.h"
+#include "files/files.h"
 
 static const char help[] =
     "Usage: balun phy|ru|mac SCENARIO.json [OPTION]...\n"

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "files.h"
+#include "files/files.h"
 
 enum { BOXES = 8 };
 enum { EMPTY, FILLING, FULL };

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "files.h"
+#include "files/files.h"
 #include "fronthaul/talker.h"
 
 static balun_status allocate(balun_talker *talker, int64_t n_slots, balun_error *err) {

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "common/interrupt.h"
 #include "fronthaul/command.h"
 #include "fronthaul/dumps.h"
-#include "interrupt.h"
 
 enum { SECOND_NS = 1000000000, WATCH_EVERY_NS = 20000000, LONGEST_NAP_NS = 1000000, ROLES = 3 };
 

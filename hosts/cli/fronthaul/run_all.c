@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/interrupt.h"
 #include "fronthaul/command.h"
-#include "interrupt.h"
 
 enum { PHY, RU, MAC, ROLES, MOST_WORDS = 20, WATCH_EVERY_NS = 20000000 };
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "files.h"
+#include "files/files.h"
 #include "fronthaul/cells.h"
 
 enum { MOST_DEPTH = 64, LONGEST_US = 100000 };

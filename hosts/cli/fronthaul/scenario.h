@@ -9,7 +9,7 @@
 #include "balun/link.h"
 #include "balun/nr.h"
 #include "balun/oran.h"
-#include "cli.h"
+#include "common/report.h"
 
 enum {
   BALUN_MAX_CELLS = 256, // that FAPI can number

@@ -3,7 +3,7 @@
 #ifndef BALUN_CLI_SETTINGS_H
 #define BALUN_CLI_SETTINGS_H
 
-#include "cli.h"
+#include "common/report.h"
 
 typedef struct balun_settings_group {
   json_t *object;   // NULL if the file has no such group

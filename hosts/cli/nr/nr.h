@@ -3,7 +3,7 @@
 #define BALUN_CLI_NR_H
 
 #include "balun/nr_slot.h"
-#include "files.h"
+#include "files/files.h"
 
 // Takes the words after `balun`, and gives the exit status.
 int balun_nr_main(int argc, char **argv);

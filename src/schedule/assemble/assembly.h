@@ -43,9 +43,6 @@ bool balun_needs_previous_kernel(const balun_assembly *a, const balun_step *step
 int64_t balun_allocate_local(balun_assembly *a);
 bool balun_share_memory(const balun_assembly *a, int region, int other);
 
-// Whether the region is part of an array too large for the cache, and worth fetching ahead.
-bool balun_is_streamed(const balun_footprint *f, const balun_region *region);
-
 // What went into the kernel and why, as lines of text.
 const char *balun_explain(const balun_assembly *a);
 balun_work balun_count_work(const balun_assembly *a);

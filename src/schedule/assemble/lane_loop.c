@@ -8,51 +8,6 @@
 
 enum { UNROLLED_INSTRUCTIONS = 500, MOST_UNROLLED_STEPS = 16 };
 
-static int64_t elements_of(const balun_region *region) {
-  return balun_box_elements(region->box, region->array->digits.count);
-}
-
-static const balun_index *place_in_table(balun_lowering *l, const balun_region *region,
-                                         const balun_index *const *at,
-                                         const balun_index *const *written,
-                                         const balun_index **inside) {
-  const balun_index *digits[BALUN_MAX_RANK], *place = balun_index_constant(l->k->pool, 0);
-  balun_digits_in_box(l, region, at, written, digits);
-  for (int d = 0; d < region->array->digits.count; d++) {
-    if (region->box[d].extent > 1)
-      place = balun_index_add_scaled(digits[d], place, region->box[d].extent);
-    *inside = balun_index_mul(*inside, balun_index_within(digits[d], region->box[d].extent));
-  }
-  return place;
-}
-
-balun_value balun_read_registers(balun_lowering *l, int number, const balun_index *const *at) {
-  const balun_region *region = l->footprint->regions.items[number];
-  const balun_index *inside = balun_index_constant(l->k->pool, 1);
-  return balun_pick_among(l->k, place_in_table(l, region, at, NULL, &inside), elements_of(region),
-                          l->registers[number].now);
-}
-
-static balun_value *table_to_write(const balun_lowering *l, int number) {
-  const balun_array *array = l->footprint->regions.items[number]->array;
-  bool is_next = array->kind == BALUN_ARRAY_CARRY && l->steps[array->loop];
-  return is_next ? l->registers[number].next : l->registers[number].now;
-}
-
-void balun_write_registers(balun_lowering *l, int number, const balun_index *const *at,
-                           const balun_index *const *written, balun_value value) {
-  const balun_region *region = l->footprint->regions.items[number];
-  const balun_index *inside = balun_index_constant(l->k->pool, 1);
-  const balun_index *place = place_in_table(l, region, at, written, &inside);
-  balun_value *table = table_to_write(l, number);
-
-  for (int64_t i = balun_max(place->low, 0); i <= place->high && i < elements_of(region); i++) {
-    const balun_index *here = balun_index_equal(place, balun_index_constant(l->k->pool, i));
-    balun_instr *condition = balun_position(l->k, BALUN_BOOL, balun_index_mul(inside, here));
-    table[i] = balun_value_pick(l->k, condition, value, table[i]);
-  }
-}
-
 static void emit_stage(balun_lowering *l, const balun_visit *visit) {
   const balun_stage *stage = visit->stage;
   balun_task task = {*visit,
@@ -61,9 +16,9 @@ static void emit_stage(balun_lowering *l, const balun_visit *visit) {
   l->values = l->sums = (balun_table){0};
 
   // What the table holds may belong to a loop that has ended.
-  for (int64_t i = 0; visit->region->is_local && !stage->update && i < elements_of(visit->region);
-       i++)
-    table_to_write(l, balun_region_number(l->footprint, stage->array))[i] =
+  for (int64_t i = 0;
+       visit->region->is_local && !stage->update && i < balun_register_count(visit->region); i++)
+    balun_registers_to_write(l, balun_region_number(l->footprint, stage->array))[i] =
         balun_value_literal(l->k, stage->node->dtype, (balun_element){0});
   for (int64_t i = 0; i < balun_box_elements(visit->box, stage->digits.count); i++) {
     const balun_index *digits[BALUN_MAX_RANK];
@@ -93,7 +48,8 @@ static carried_parts parts_of_carries(balun_lowering *l, const balun_stage *loop
   carried_parts parts = {0};
   BALUN_EACH (start, loop->before) {
     int number = balun_region_number(l->footprint, (*start)->array);
-    for (int64_t i = 0; number >= 0 && i < elements_of(l->footprint->regions.items[number]); i++) {
+    for (int64_t i = 0;
+         number >= 0 && i < balun_register_count(l->footprint->regions.items[number]); i++) {
       balun_value *now = &l->registers[number].now[i], *next = &l->registers[number].next[i];
       BALUN_PUSH(l->k->arena, parts, (carried_part){&now->re, &next->re});
       if (balun_dtype_is((*start)->node->dtype, BALUN_COMPLEXES))
@@ -179,7 +135,7 @@ balun_lowering balun_emit_lane_loop(balun_assembly *a) {
     a->layouts[i] = BALUN_NEW(a->arena, balun_layout, 1);
     if (!region->is_local)
       continue;
-    int64_t count = elements_of(region);
+    int64_t count = balun_register_count(region);
     balun_value *tables = BALUN_NEW(a->arena, balun_value, 2 * count);
 
     l.registers[i] =

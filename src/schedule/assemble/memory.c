@@ -1,4 +1,4 @@
-// The static memory plan: constants, intermediates between kernels, and each kernel's local memory.
+// The static memory plan: intermediates between kernels, and each kernel's local memory.
 // Blocks whose lives do not overlap share an address.
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "schedule/assemble/assembly.h"
 
-enum { DEVICE_ALIGNMENT = 256, LOCAL_ALIGNMENT = 64 };
+enum { LOCAL_ALIGNMENT = 64 };
 
 typedef struct {
   int first, last; // of its life
@@ -50,53 +50,6 @@ static int64_t pack(balun_arena *arena, const lifetimes *blocks) {
 
 // ---- Device memory
 
-// Vectors want the real parts together. The planes are kept out of each other's cache sets.
-int64_t balun_plane_elements(const balun_plan *plan, const balun_array *array) {
-  if (plan->target.lanes_are_threads || array->is_output || array->kind == BALUN_ARRAY_INPUT ||
-      array->is_interleaved || !balun_dtype_is(array->node->dtype, BALUN_COMPLEXES))
-    return 0;
-  return balun_round_up(balun_node_elements(array->node), 16) | 16;
-}
-
-static int64_t device_bytes(const balun_plan *plan, const balun_array *array) {
-  int64_t elements = balun_max(balun_node_elements(array->node), balun_plane_elements(plan, array));
-  return balun_round_up(elements * (int64_t)balun_dtype_size(array->node->dtype), DEVICE_ALIGNMENT);
-}
-
-int64_t balun_copy_elements(const balun_plan *plan, const balun_array *array) {
-  return device_bytes(plan, array) /
-         (int64_t)balun_dtype_size(balun_stored_dtype(array->node->dtype));
-}
-
-void balun_place_constant(balun_plan *plan, balun_array *array) {
-  if (array->in_device_memory)
-    return;
-  array->in_device_memory = true;
-  array->memory = (balun_argument){BALUN_MEMORY_CONSTANT, plan->constant_bytes};
-  plan->constant_bytes += device_bytes(plan, array);
-}
-
-void *balun_gather_constants(balun_plan *plan) {
-  char *bytes = balun_allocate(plan->arena, (size_t)plan->constant_bytes, 1);
-  BALUN_EACH (item, plan->arrays) {
-    const balun_array *array = *item;
-    if (array->kind != BALUN_ARRAY_CONSTANT || !array->in_device_memory)
-      continue;
-    char *to = bytes + array->memory.at;
-    const char *from = array->node->data;
-    size_t count = (size_t)balun_node_elements(array->node),
-           size = balun_dtype_size(array->node->dtype);
-    size_t plane = (size_t)balun_plane_elements(plan, array), half = size / 2;
-    if (!plane)
-      memcpy(to, from, count * size);
-    for (size_t i = 0; plane && i < count; i++) {
-      memcpy(to + i * half, from + i * size, half);
-      memcpy(to + (plane + i) * half, from + i * size + half, half);
-    }
-  }
-  return bytes;
-}
-
 void balun_place_intermediates(balun_plan *plan) {
   lifetimes blocks = {0};
   int *block_of = BALUN_NEW(plan->arena, int, plan->arrays.count);
@@ -107,7 +60,7 @@ void balun_place_intermediates(balun_plan *plan) {
       if (!array->unit || array->is_output || ((*region)->is_local && !(*region)->is_exported))
         continue;
       if (!array->in_device_memory) {
-        int64_t size_bytes = device_bytes(plan, array) * balun_array_copies(array);
+        int64_t size_bytes = balun_device_bytes(plan, array) * balun_array_copies(array);
         array->in_device_memory = true;
         array->memory.kind = BALUN_MEMORY_SCRATCH;
         block_of[array->id] = blocks.count;
@@ -200,7 +153,7 @@ int64_t balun_allocate_local(balun_assembly *a) {
     a->layouts[largest]->is_spilled = true;
     a->layouts[largest]->offset_bytes = spilled_bytes;
     spilled_bytes +=
-        balun_round_up(lives[largest].size_bytes * a->footprint->groups, DEVICE_ALIGNMENT);
+        balun_round_up(lives[largest].size_bytes * a->footprint->groups, BALUN_ARRAY_ALIGNMENT);
     plan->scratch_bytes = balun_max(plan->scratch_bytes, spilled_bytes);
   }
 }

@@ -6,7 +6,6 @@
 
 #include "base/numbers.h"
 #include "graph/rewrite.h"
-#include "ptx/custom_op.h"
 
 static const char *source_for(const balun_plan *plan, const balun_custom_op *op) {
   if (plan->target.dialect == BALUN_DIALECT_CUDA)
@@ -60,44 +59,6 @@ void balun_add_custom_operand(balun_plan *plan, balun_stage *unit, balun_array *
   array->reader_groups = tape ? tape->groups : 0;
   array->is_interleaved = true;
   BALUN_PUSH(plan->arena, unit->reads, read);
-}
-
-balun_candidates balun_custom_candidates(balun_plan *plan, const balun_stage *unit) {
-  balun_candidates candidates = {0};
-  balun_candidate c = {.us = plan->target.launch_us, .launches = 1};
-  BALUN_EACH (read, unit->reads)
-    if (read->array->unit)
-      BALUN_PUSH(plan->arena, c.sources, read->array->unit);
-  if (unit->custom == unit->node)
-    BALUN_PUSH(plan->arena, candidates, c);
-  return candidates;
-}
-
-void balun_refuse_custom_loop(balun_plan *plan, const balun_stage *loop) {
-  const char *name = balun_custom_parts_of(plan->arena, loop->custom).op.name;
-  if (loop->condition)
-    balun_throw(plan->arena, BALUN_UNSUPPORTED,
-                "custom op '%s' is in a loop or a branch that depends on data", name);
-  balun_throw(
-      plan->arena, BALUN_UNSUPPORTED,
-      "custom op '%s' is in loops that nest more than %d deep or need more than %d launches", name,
-      BALUN_MAX_REPEAT_DEPTH, BALUN_MAX_REPEATED_LAUNCHES);
-}
-
-static void add_region(balun_footprint *f, balun_array *array) {
-  balun_region region = {array, .is_result = array->unit == f->units.items[0]};
-  BALUN_PUSH(f->arena, f->regions, balun_duplicate(f->arena, &region, sizeof region));
-}
-
-balun_footprint *balun_custom_footprint(balun_plan *plan, balun_stage *unit) {
-  balun_footprint *f = BALUN_NEW(plan->arena, balun_footprint, 1);
-  *f = (balun_footprint){plan, plan->arena, unit->results.items[0], .loop = unit->loop};
-  BALUN_PUSH(plan->arena, f->units, unit);
-  BALUN_EACH (read, unit->reads)
-    add_region(f, read->array);
-  BALUN_EACH (result, unit->results)
-    add_region(f, *result);
-  return f;
 }
 
 // ---- The launch
@@ -159,6 +120,14 @@ static const balun_argument *arguments_of(balun_plan *plan, const balun_stage *u
   return arguments.items;
 }
 
+void balun_check_op_memory(balun_arena *arena, const balun_target *target, const char *op_name,
+                           const balun_launch *launch) {
+  if (launch->local_bytes > target->local_bytes)
+    balun_throw(arena, BALUN_UNSUPPORTED,
+                "custom op '%s' needs %lld bytes of local memory, and %s has %lld", op_name,
+                (long long)launch->local_bytes, target->name, (long long)target->local_bytes);
+}
+
 balun_launch balun_assemble_custom(balun_plan *plan, const balun_stage *unit, int number) {
   balun_custom_parts parts = balun_custom_parts_of(plan->arena, unit->node);
   const balun_custom_op *op = &parts.op;
@@ -183,15 +152,10 @@ balun_launch balun_assemble_custom(balun_plan *plan, const balun_stage *unit, in
     use_cuda_source(plan, op, &launch);
   else
     use_c_source(plan, op, &launch);
-  if (is_translated)
-    balun_ptx_translate_launch(plan->arena, &plan->target, op->name, &launch);
 
-  // A CPU's limit is one of its caches, which a block of CUDA threads is free to overflow.
-  bool is_limited = !is_translated || plan->target.lanes_are_threads;
-  if (is_limited && launch.local_bytes > plan->target.local_bytes)
-    balun_throw(plan->arena, BALUN_UNSUPPORTED,
-                "custom op '%s' needs %lld bytes of local memory, and %s has %lld", op->name,
-                (long long)launch.local_bytes, plan->target.name,
-                (long long)plan->target.local_bytes);
+  if (is_translated)
+    launch.cuda_op = op->name;
+  else
+    balun_check_op_memory(plan->arena, &plan->target, op->name, &launch);
   return launch;
 }

@@ -5,7 +5,7 @@
 
 #include "graph/custom.h"
 #include "kernel/ir.h"
-#include "schedule/group/tiling.h"
+#include "schedule/plan.h"
 
 // Keeps the ops that the target can run, and puts fallbacks in the place of the others.
 void balun_settle_custom_ops(balun_plan *plan);
@@ -15,10 +15,6 @@ void balun_add_custom_results(balun_plan *plan, balun_stage *unit);
 // Makes `array` the unit's next operand.
 void balun_add_custom_operand(balun_plan *plan, balun_stage *unit, balun_array *array);
 
-// The one way to run the op, or none for a loop that holds one: that must be spread.
-balun_candidates balun_custom_candidates(balun_plan *plan, const balun_stage *unit);
-_Noreturn void balun_refuse_custom_loop(balun_plan *plan, const balun_stage *loop);
-balun_footprint *balun_custom_footprint(balun_plan *plan, balun_stage *unit);
 balun_launch balun_assemble_custom(balun_plan *plan, const balun_stage *unit, int number);
 
 // These fill in the source, groups, lanes and local memory of a launch that has its name and

@@ -4,7 +4,7 @@
 // and then replaces digit t of the time by digit t of the frequency, in place; a last view reads
 // the digits in reverse. Where the stages meet, in registers, local memory or device memory, is the
 // scheduler's business, which is how a long transform becomes two passes.
-#include "graph/interpret_math.h"
+#include "graph/interpret/transforms.h"
 #include "schedule/expand/expand.h"
 #include "schedule/lower/value.h"
 

@@ -1,6 +1,6 @@
 // Works out now the tables that a program computes from no input: windows, steering vectors, the
 // spectrum of a known code.
-#include "graph/interpret.h"
+#include "graph/interpret/interpret.h"
 #include "graph/rewrite.h"
 #include "schedule/expand/expand.h"
 

@@ -1,7 +1,7 @@
 // Factors of 16 bits, laid out as their product will want them: for matrix units, in the blocks
 // that a subgroup loads at once. Constants are rearranged now, and for vectors widened as well.
 #include "schedule/lower/product.h"
-#include "graph/interpret_values.h"
+#include "graph/interpret/values.h"
 #include "schedule/expand/expand.h"
 
 enum { LEAST_REUSE = 256 }; // for which it pays to rearrange a factor at run time

@@ -10,7 +10,7 @@
 // way and launched once for each step.
 #include <string.h>
 
-#include "schedule/custom/custom.h"
+#include "schedule/group/custom_unit.h"
 #include "schedule/group/piece.h"
 
 enum { BEAM_WIDTH = 4 };

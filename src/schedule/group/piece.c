@@ -7,14 +7,6 @@
 #include "base/numbers.h"
 #include "graph/verify.h"
 
-bool balun_is_fence(balun_plan *plan, const balun_stage *unit) {
-  return balun_node_is_fence(unit->node) && balun_array_of(plan, unit->node)->unit == unit;
-}
-
-bool balun_ends_piece(balun_plan *plan, const balun_stage *unit) {
-  return balun_is_fence(plan, unit) && unit->node->attr.variant;
-}
-
 static const char *origin_of(const balun_node *x) {
   while (x->op == BALUN_OP_STORED)
     x = x->in[0];

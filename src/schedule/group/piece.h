@@ -6,10 +6,6 @@
 
 #include "schedule/group/tiling.h"
 
-// Both accept a bundle.
-bool balun_is_fence(balun_plan *plan, const balun_stage *unit);
-bool balun_ends_piece(balun_plan *plan, const balun_stage *unit);
-
 // The only kernel that may end in this unit. Throws if there is none.
 balun_candidates balun_piece_candidates(balun_plan *plan, balun_stage *unit);
 

@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "schedule/group/piece.h"
 
 enum { MAX_DEPTH = 40, FIRST_TILE_ELEMENTS = 1024, SQUARE_TILE_SIDE = 128, PATIENCE = 6 };
 

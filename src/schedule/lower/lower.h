@@ -71,7 +71,7 @@ typedef struct balun_lowering {
 balun_lowering balun_start_lowering(const balun_footprint *f, balun_layout **layouts,
                                     balun_arena *arena, int lanes);
 
-// ---- Memory (access.c, layout.c)
+// ---- Memory (access.c, ahead.c, registers.c, layout.c)
 
 // Positions go by the array's axes.
 balun_value balun_read_array(balun_lowering *l, balun_array *array, const balun_index *const *at);
@@ -91,6 +91,9 @@ const balun_index *balun_box_start(balun_lowering *l, balun_span span);
 void balun_digits_in_box(balun_lowering *l, const balun_region *region,
                          const balun_index *const *at, const balun_index *const *written,
                          const balun_index **digits);
+
+int64_t balun_register_count(const balun_region *region);
+balun_value *balun_registers_to_write(const balun_lowering *l, int region);
 balun_value balun_read_registers(balun_lowering *l, int region, const balun_index *const *at);
 void balun_write_registers(balun_lowering *l, int region, const balun_index *const *at,
                            const balun_index *const *written, balun_value value);

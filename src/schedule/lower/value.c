@@ -2,6 +2,7 @@
 #include "schedule/lower/value.h"
 
 #include "base/numbers.h"
+#include "schedule/plan.h"
 
 static balun_instr *op2(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b) {
   return balun_compute(k, op, a, b);
@@ -105,10 +106,6 @@ balun_value balun_value_combine(balun_kernel *k, balun_op combiner, balun_value 
   if (combiner == BALUN_OP_MUL)
     return balun_value_mul(k, total, term);
   return (balun_value){op2(k, combiner, total.re, term.re), NULL};
-}
-
-balun_dtype balun_stored_dtype(balun_dtype dtype) {
-  return dtype == BALUN_BOOL ? BALUN_U8 : balun_dtype_real(dtype);
 }
 
 balun_instr *balun_to_stored(balun_kernel *k, balun_dtype dtype, balun_instr *part) {

@@ -31,7 +31,6 @@ balun_value balun_value_combine(balun_kernel *k, balun_op combiner, balun_value 
 balun_value balun_value_apply(balun_kernel *k, const balun_node *x, const balun_value *in);
 
 // Between a value and its form in memory, one part at a time.
-balun_dtype balun_stored_dtype(balun_dtype dtype);
 balun_instr *balun_to_stored(balun_kernel *k, balun_dtype dtype, balun_instr *part);
 balun_instr *balun_from_stored(balun_kernel *k, balun_dtype dtype, balun_instr *part);
 

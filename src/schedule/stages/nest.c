@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "schedule/group/piece.h"
+#include "schedule/plan.h"
 
 enum { SIBLING_SEARCH = 16 };
 

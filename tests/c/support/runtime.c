@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "graph/serialize.h"
+#include "graph/portable/serialize.h"
 
 _Thread_local balun_error balun_test_error;
 

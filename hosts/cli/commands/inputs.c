@@ -1,0 +1,82 @@
+// Reading the input files of a command line, and checking them against the engine's ports. A file
+// may be a pipe, so each is read once, for both the tuner and the command.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands/commands.h"
+
+balun_status balun_cli_check_count(const char *what, const balun_port *ports, int expected,
+                                   int given, balun_error *err) {
+  if (given == expected)
+    return BALUN_OK;
+
+  char names[600] = "";
+  for (int i = 0; i < expected; i++) {
+    size_t length = strlen(names);
+    snprintf(names + length, sizeof names - length, "%s%s", i ? ", " : "", ports[i].name);
+  }
+  return balun_cli_fail(err, BALUN_INVALID, "expected %d %s (%s), got %d", expected, what, names,
+                        given);
+}
+
+static bool fits(const balun_host_array *array, const balun_port *port) {
+  if (array->dtype != port->dtype || array->shape.rank != port->shape.rank)
+    return false;
+
+  for (int k = 0; k < port->shape.rank; k++) {
+    int64_t length = array->shape.dims[k], bound = port->shape.dims[k];
+    if (port->sizes[k] < 0 ? length != bound : length > bound)
+      return false;
+  }
+  return true;
+}
+
+static balun_status take_sizes(balun_cli_inputs *inputs, const balun_engine_info *info,
+                               const balun_port *port, const char *path, const balun_shape *shape,
+                               balun_error *err) {
+  for (int k = 0; k < shape->rank; k++) {
+    int s = port->sizes[k];
+    if (s < 0)
+      continue;
+
+    if (inputs->size_from[s] && inputs->sizes[s] != shape->dims[k])
+      return balun_cli_fail(
+          err, BALUN_INVALID, "%s: expected %s = %" PRId64 " as in %s, got %" PRId64, path,
+          info->sizes[s].name, inputs->sizes[s], inputs->size_from[s], shape->dims[k]);
+    inputs->size_from[s] = path;
+    inputs->sizes[s] = shape->dims[k];
+  }
+  return BALUN_OK;
+}
+
+static balun_status read_input(balun_cli_inputs *inputs, const balun_engine_info *info,
+                               const balun_port *port, const char *path, balun_host_array *array,
+                               balun_error *err) {
+  BALUN_TRY(balun_cli_read_array(path, port->dtype, array, err));
+  if (!fits(array, port))
+    return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
+                          balun_cli_name_input_type(info, port).text, port->name,
+                          balun_cli_name_type(array->dtype, &array->shape).text);
+  return take_sizes(inputs, info, port, path, &array->shape, err);
+}
+
+balun_status balun_cli_read_inputs(const balun_options *options, const balun_engine_info *info,
+                                   balun_cli_inputs *out, balun_error *err) {
+  BALUN_TRY(
+      balun_cli_check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
+  out->arrays = calloc(info->n_inputs + 1, sizeof *out->arrays);
+  if (!out->arrays)
+    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+
+  out->count = info->n_inputs;
+  for (int i = 0; i < out->count; i++)
+    BALUN_TRY(read_input(out, info, &info->inputs[i], options->inputs[i], &out->arrays[i], err));
+  return BALUN_OK;
+}
+
+void balun_cli_free_inputs(const balun_cli_inputs *inputs) {
+  for (int i = 0; i < inputs->count; i++)
+    free(inputs->arrays[i].data);
+  free(inputs->arrays);
+}

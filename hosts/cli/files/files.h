@@ -1,0 +1,59 @@
+// The files that commands read and write: programs, and arrays as .npy or WAV.
+#ifndef BALUN_CLI_FILES_H
+#define BALUN_CLI_FILES_H
+
+#include <stdio.h>
+
+#include "common/report.h"
+
+// The whole of a file or pipe. The caller frees `data`, which ends in an extra zero byte.
+typedef struct balun_cli_contents {
+  const char *path;
+  char *data;
+  size_t size_bytes;
+} balun_cli_contents;
+
+balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err);
+
+balun_status balun_cli_read_json(const char *path, json_t **out, balun_error *err);
+
+// Whether writing to one path would replace the file at the other.
+bool balun_cli_is_same_file(const char *a, const char *b);
+
+// Compiles StableHLO text or loads a saved engine, whichever the file holds.
+balun_status balun_cli_open_program(const char *path, const char *device, balun_engine **out,
+                                    balun_error *err);
+
+// Dense, row-major and in this machine's byte order. The caller frees `data`.
+typedef struct balun_host_array {
+  balun_dtype dtype;
+  balun_shape shape;
+  void *data;
+} balun_host_array;
+
+static inline size_t balun_host_array_bytes(const balun_host_array *array) {
+  return balun_dtype_size(array->dtype) * (size_t)balun_shape_elements(&array->shape);
+}
+
+// Gives `array` zeroed room for its type and shape.
+balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err);
+
+// Reads either format. Two channels of a WAV file are I and Q if `wanted` is complex.
+balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
+                                  balun_error *err);
+// Writes .npy, atomically.
+balun_status balun_cli_write_array(const char *path, const balun_host_array *array,
+                                   balun_error *err);
+
+bool balun_is_npy(const balun_cli_contents *file);
+balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
+                              balun_error *err);
+// One that is `growing` has the same length for any shape, so it can be written over.
+void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool growing,
+                             FILE *stream);
+void balun_npy_encode(const balun_host_array *array, FILE *stream);
+
+balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+                              balun_host_array *out, balun_error *err);
+
+#endif

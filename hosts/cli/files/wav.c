@@ -1,0 +1,72 @@
+// Sound files, decoded by libsndfile from memory, as float32 with full scale at 1.
+#include <sndfile.h>
+#include <string.h>
+
+#include "files/files.h"
+
+typedef struct cursor {
+  const balun_cli_contents *file;
+  sf_count_t position;
+} cursor;
+
+static sf_count_t cursor_length(void *user) {
+  return (sf_count_t)((cursor *)user)->file->size_bytes;
+}
+
+static sf_count_t cursor_tell(void *user) {
+  return ((cursor *)user)->position;
+}
+
+static sf_count_t cursor_seek(sf_count_t offset, int whence, void *user) {
+  cursor *at = user;
+  sf_count_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? at->position : cursor_length(at);
+  if (__builtin_add_overflow(base, offset, &offset) || offset < 0)
+    return -1;
+  at->position = offset;
+  return offset;
+}
+
+static sf_count_t cursor_read(void *to, sf_count_t count, void *user) {
+  cursor *at = user;
+  sf_count_t left = cursor_length(at) - at->position;
+  count = count < left ? count : left;
+  if (count <= 0)
+    return 0;
+
+  memcpy(to, at->file->data + at->position, (size_t)count);
+  at->position += count;
+  return count;
+}
+
+static balun_status read_frames(const char *path, SNDFILE *sound, const SF_INFO *info,
+                                bool as_complex, balun_host_array *out, balun_error *err) {
+  if (info->frames < 0 || info->frames > INT64_MAX / (int64_t)sizeof(float) / info->channels)
+    return balun_cli_fail(err, BALUN_INVALID, "%s: does not state its length", path);
+
+  *out = (balun_host_array){BALUN_F32, {2, {info->frames, info->channels}}, NULL};
+  if (as_complex && info->channels == 2)
+    out->dtype = BALUN_C64;
+  if (out->dtype == BALUN_C64 || info->channels == 1)
+    out->shape.rank = 1;
+
+  BALUN_TRY(balun_host_array_allocate(out, err));
+  if (sf_readf_float(sound, out->data, info->frames) != info->frames)
+    return balun_cli_fail(err, BALUN_INVALID, "%s: ends before its last sample", path);
+  return BALUN_OK;
+}
+
+balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+                              balun_host_array *out, balun_error *err) {
+  SF_VIRTUAL_IO io = {
+      .get_filelen = cursor_length, .seek = cursor_seek, .read = cursor_read, .tell = cursor_tell};
+  cursor at = {.file = file};
+  SF_INFO info = {0};
+  SNDFILE *sound = sf_open_virtual(&io, SFM_READ, &info, &at);
+  if (!sound)
+    return balun_cli_fail(err, BALUN_INVALID, "%s: is neither .npy nor readable WAV: %s",
+                          file->path, sf_strerror(NULL));
+
+  balun_status status = read_frames(file->path, sound, &info, as_complex, out, err);
+  sf_close(sound);
+  return status;
+}
