@@ -241,7 +241,10 @@ static void print_step(printer *p, int at) {
   const balun_tape_step *step = &p->steps[at];
   switch (step->kind) {
   case BALUN_TAPE_PARALLEL:
-    print_parallel(p, at);
+    if (balun_is_better_apart(p, at))
+      balun_print_apart(p, at, print_parallel);
+    else
+      print_parallel(p, at);
     break;
   case BALUN_TAPE_LOOP:
     print_loop(p, at);
@@ -334,17 +337,19 @@ void balun_print_dynamic_tape(balun_plan *plan, const balun_custom_parts *parts,
                .private_vectors =
                    (int)balun_ceil_div(balun_max(t->private_iterations, 1), k->lanes),
                .text.arena = arena,
+               .functions.arena = arena,
                .indent = dialect->depth};
   for (int at = 0; at < t->steps.count; at++)
     p.of[at].buffer = buffer_for(&p, parts, launch, at);
   k->resident_groups = resident_groups(k, t);
   balun_find_ranges(&p, t->steps.count);
 
-  dialect->prelude(&p.text, k);
+  dialect->prelude(&p.functions, k);
   if (p.has_vectors)
-    balun_print(&p.text, "#define VECTORS %d\n%s\n", p.private_vectors, balun_prelude_tape_vectors);
+    balun_print(&p.functions, "#define VECTORS %d\n%s\n", p.private_vectors,
+                balun_prelude_tape_vectors);
   else
-    balun_print(&p.text, "#define THREADS %d\n%s\n", k->lanes, balun_prelude_tape_threads);
+    balun_print(&p.functions, "#define THREADS %d\n%s\n", k->lanes, balun_prelude_tape_threads);
   dialect->open(&p.text, k);
   for (int at = 0; at < t->steps.count; at++)
     if (p.of[at].buffer)
@@ -353,7 +358,8 @@ void balun_print_dynamic_tape(balun_plan *plan, const balun_custom_parts *parts,
 
   // The next kernel waits for this one alone, so even an idle work-group must outlast the last.
   await_previous_kernel(&p);
-  launch->source = balun_format(plan->arena, "%s%s", p.text.data, dialect->close);
+  launch->source =
+      balun_format(plan->arena, "%s%s%s", p.functions.data, p.text.data, dialect->close);
   launch->groups = k->groups;
   launch->lanes = k->lanes;
   launch->local_bytes = k->local_bytes;

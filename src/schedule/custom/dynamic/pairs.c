@@ -20,15 +20,20 @@ static bool has_parts(const printer *p, balun_ref at) {
          is_pair(p, at, BALUN_PAIR_WITH_SIGN) || is_pair(p, at, BALUN_PAIR_SIGNED_AS);
 }
 
+// A uniform pair may come from another function, and then comes whole.
+static bool is_in_parts(const printer *p, balun_ref at) {
+  return has_parts(p, at) && p->steps[at].is_varying;
+}
+
 static const char *sizes(const printer *p, balun_ref at) {
   if (p->of[at].is_positive)
     return whole(p, at);
-  return has_parts(p, at) ? BALUN_WORDS(p, "size%d", at)
-                          : BALUN_WORDS(p, "pair_abs(%s)", whole(p, at));
+  return is_in_parts(p, at) ? BALUN_WORDS(p, "size%d", at)
+                            : BALUN_WORDS(p, "pair_abs(%s)", whole(p, at));
 }
 
 static const char *signs(const printer *p, balun_ref at) {
-  return has_parts(p, at) ? BALUN_WORDS(p, "sign%d", at) : whole(p, at);
+  return is_in_parts(p, at) ? BALUN_WORDS(p, "sign%d", at) : whole(p, at);
 }
 
 static const char *by_parts(printer *p, balun_ref at) {

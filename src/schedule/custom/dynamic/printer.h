@@ -33,8 +33,8 @@ typedef struct balun_tape_printer {
   const balun_tape_step *steps;
   balun_printed_step *of;
   bool has_vectors;
-  int private_vectors; // that the longest block with private arrays or rings takes
-  balun_text text;
+  int private_vectors;        // that the longest block with private arrays or rings takes
+  balun_text text, functions; // the kernel itself, and all that comes before it
   int indent;
 
   bool is_parallel;   // inside a parallel block
@@ -85,5 +85,12 @@ void balun_print_ring(balun_tape_printer *p, balun_ref at);
 void balun_print_ring_access(balun_tape_printer *p, balun_ref at);
 // On a CPU, what a parallel block's rings need before it runs, or after.
 void balun_print_ring_ends(balun_tape_printer *p, balun_ref block, bool has_run);
+
+// ---- Blocks that are functions
+
+bool balun_is_better_apart(const balun_tape_printer *p, balun_ref block);
+// Prints a call, and has `print` print the parallel block in the function that is called.
+void balun_print_apart(balun_tape_printer *p, balun_ref block,
+                       void (*print)(balun_tape_printer *p, balun_ref block));
 
 #endif
