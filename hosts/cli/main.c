@@ -143,12 +143,9 @@ static request parse_options(int argc, char **argv, balun_options *options, balu
       return SHOW_HELP;
     case 'v':
       return SHOW_VERSION;
-    case ':':
-      return REFUSE("%s needs a value", argv[optind - 1]);
     default:
-      return optopt && strncmp(argv[optind - 1], "--", 2) != 0
-                 ? REFUSE("unknown option -%c", optopt)
-                 : REFUSE("unknown option %s", argv[optind - 1]);
+      balun_cli_refuse_option(letter, argv, err);
+      return MISUSE;
     }
   }
   return RUN_COMMAND;

@@ -188,6 +188,8 @@ def test_help_and_version():
         ("fly", "unknown command 'fly'"),
         ("run", "run needs a FILE"),
         ("devices --fast", "unknown option --fast"),
+        ("devices --json -xh", "unknown option -x"),
+        ("phy -xh", "unknown option -x"),
         ("devices --device", "--device needs a value"),
         ("explain a b", "explain has no use for 'b'"),
         ("bench a -o b", "bench has no use for -o b"),

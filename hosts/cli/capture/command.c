@@ -84,9 +84,7 @@ static balun_status parse_option(int letter, char **argv, request *r, balun_erro
     r->picks_eaxcs = r->eaxcs[eaxc] = true;
     return BALUN_OK;
   default:
-    return balun_cli_fail(err, BALUN_INVALID,
-                          letter == ':' ? "%s needs a value" : "unknown option %s",
-                          argv[optind - 1]);
+    return balun_cli_refuse_option(letter, argv, err);
   }
 }
 

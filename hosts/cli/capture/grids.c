@@ -3,12 +3,9 @@
 // A few slots are open at a time, each in an unpacker, which allows for packets out of order and
 // for the downlink being sent ahead of the uplink. When another one starts, the earliest is
 // written.
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "balun/fronthaul.h"
 #include "capture/capture.h"
@@ -45,10 +42,6 @@ typedef struct job {
   open_slot open[OPEN_SLOTS];
 } job;
 
-static balun_status fail_to_write(const job *j, balun_error *err) {
-  return balun_cli_fail(err, BALUN_IO, "%s: %s", j->path, strerror(errno));
-}
-
 // ---- Slots
 
 static open_slot *earliest(job *j) {
@@ -68,7 +61,7 @@ static balun_status write_slot(job *j, open_slot *s, balun_error *err) {
   s->is_open = false;
   json_array_append_new(j->slots, json_pack("{sisisi}", "frame", s->header.frame, "subframe",
                                             s->header.subframe, "slot", s->header.slot));
-  return fwrite(j->grid.data, size_bytes, 1, j->file) ? BALUN_OK : fail_to_write(j, err);
+  return fwrite(j->grid.data, size_bytes, 1, j->file) ? BALUN_OK : balun_cli_fail_on(j->path, err);
 }
 
 static balun_status write_all_slots(job *j, balun_error *err) {
@@ -174,7 +167,9 @@ static balun_status make_room(job *j, balun_error *err) {
   return balun_queue_create(j->device, &j->queue, err);
 }
 
-static balun_status fill_file(job *j, balun_error *err) {
+static balun_status fill_file(FILE *file, void *user, balun_error *err) {
+  job *j = user;
+  j->file = file;
   balun_pcap_reader *reader;
   BALUN_TRY(make_room(j, err));
   BALUN_TRY(balun_pcap_open(j->capture->path, &reader, err));
@@ -185,25 +180,9 @@ static balun_status fill_file(job *j, balun_error *err) {
   BALUN_TRY(status);
 
   if (fseek(j->file, 0, SEEK_SET) != 0)
-    return fail_to_write(j, err);
+    return balun_cli_fail_on(j->path, err);
   write_header(j);
-  return fflush(j->file) || ferror(j->file) || fsync(fileno(j->file)) ? fail_to_write(j, err)
-                                                                      : BALUN_OK;
-}
-
-static balun_status replace_file(job *j, const char *path, balun_error *err) {
-  char temporary[PATH_MAX + 32];
-  snprintf(temporary, sizeof temporary, "%s.%d.tmp", path, (int)getpid());
-  if (!(j->file = fopen(temporary, "wbx")))
-    return fail_to_write(j, err);
-
-  balun_status status = fill_file(j, err);
-  fclose(j->file);
-  if (status == BALUN_OK && rename(temporary, path) != 0)
-    status = fail_to_write(j, err);
-  if (status != BALUN_OK)
-    unlink(temporary);
-  return status;
+  return BALUN_OK;
 }
 
 balun_status balun_capture_write_grids(const balun_capture *capture, int n_grids, int n_prb,
@@ -219,9 +198,8 @@ balun_status balun_capture_write_grids(const balun_capture *capture, int n_grids
            path,
            .slots = slots,
            .grid = {BALUN_C64, .shape = {4, {1, n_grids, BALUN_ORAN_SYMBOLS, 12 * n_prb}}}};
-  char *linked = realpath(path, NULL);
   balun_cli_catch_interrupts();
-  balun_status status = replace_file(&j, linked ? linked : path, err);
+  balun_status status = balun_cli_replace_file(path, fill_file, &j, err);
 
   for (int i = 0; i < OPEN_SLOTS; i++)
     balun_unpacker_destroy(j.open[i].unpacker);
@@ -229,6 +207,5 @@ balun_status balun_capture_write_grids(const balun_capture *capture, int n_grids
   balun_memory_free(device, j.device_grid);
   balun_memory_free(device, j.device_erased);
   free(j.grid.data);
-  free(linked);
   return status;
 }

@@ -17,7 +17,7 @@ enum { SECOND_NS = 1000000000, LONGEST_FRAME = 65535 };
 balun_status balun_pcap_open(const char *path, balun_pcap_reader **out, balun_error *err) {
   FILE *file = fopen(path, "rbe");
   if (!file)
-    return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
+    return balun_cli_fail_on(path, err);
 
   char cause[PCAP_ERRBUF_SIZE];
   pcap_t *pcap = pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause);
@@ -31,7 +31,7 @@ balun_status balun_pcap_open(const char *path, balun_pcap_reader **out, balun_er
   balun_pcap_reader *reader = is_known ? calloc(1, sizeof *reader) : NULL;
   if (!reader) {
     pcap_close(pcap);
-    return is_known ? balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory")
+    return is_known ? balun_cli_no_memory(err)
                     : balun_cli_fail(err, BALUN_UNSUPPORTED, "%s holds %s, not Ethernet", path,
                                      pcap_datalink_val_to_description_or_dlt(type));
   }
@@ -108,7 +108,7 @@ static void write_pcapng_header(FILE *file) {
 balun_status balun_pcap_create(const char *path, balun_pcap_writer *out, balun_error *err) {
   *out = (balun_pcap_writer){fopen(path, "wbe"), path, balun_has_ending(path, ".pcapng")};
   if (!out->file)
-    return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
+    return balun_cli_fail_on(path, err);
 
   uint32_t header[] = {0xA1B23C4D, halves(2, 4), 0, 0, LONGEST_FRAME, DLT_EN10MB};
   if (out->is_pcapng)

@@ -39,7 +39,7 @@ static balun_status add_stream(balun_capture *capture, const balun_oran_header *
                           BALUN_CAPTURE_MAX_STREAMS);
   balun_capture_stream *s = calloc(1, sizeof *s);
   if (!s)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   memcpy(is_from_du(header) ? s->du : s->ru, header->source, 6);
   memcpy(is_from_du(header) ? s->ru : s->du, header->destination, 6);

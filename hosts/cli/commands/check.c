@@ -48,7 +48,7 @@ static balun_status add_path(paths *files, const char *path, balun_error *err) {
   if (items)
     files->items = items;
   if (!items || !(items[files->count] = strdup(path)))
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   files->count++;
   return BALUN_OK;
 }
@@ -57,7 +57,7 @@ static balun_status add_path(paths *files, const char *path, balun_error *err) {
 static balun_status find_files(char *root, paths *files, balun_error *err) {
   FTS *tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
   if (!tree)
-    return balun_cli_fail(err, BALUN_IO, "%s: %s", root, strerror(errno));
+    return balun_cli_fail_on(root, err);
 
   balun_status status = BALUN_OK;
   for (const FTSENT *entry; status == BALUN_OK && (entry = fts_read(tree));) {
@@ -208,7 +208,7 @@ static balun_status check_files(const balun_options *options, const paths *files
   size_t size_bytes = sizeof(board) + (size_t)files->count * sizeof(outcome);
   board *b = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (b == MAP_FAILED)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   run_workers(options, files, b);
   *err = b->why_abandoned;

@@ -42,6 +42,10 @@ bool balun_cli_is_stream(const char *path);
 // Ctrl-C makes it finish what it has read, and then fail with BALUN_CANCELLED.
 balun_status balun_cli_run_stream(const balun_options *options, balun_error *err);
 
+// Compiles StableHLO text or loads a saved engine, whichever the file holds.
+balun_status balun_cli_open_program(const char *path, const char *device, balun_engine **out,
+                                    balun_error *err);
+
 balun_status balun_cli_check_count(const char *what, const balun_port *ports, int expected,
                                    int given, balun_error *err);
 // Free the result even if this fails.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "commands/commands.h"
+#include "common/process.h"
 
 enum { CANNOT_RUN = 126, NOT_FOUND = 127 };
 
@@ -25,14 +26,11 @@ static const char *const libraries[] = {"libcuda.so.1", "libcudart.so.13", "libc
 
 // They are beside the command in a build tree, and in the library folder once installed.
 static balun_status find_folder(char folder[PATH_MAX], balun_error *err) {
-  static const char *const places[] = {"cuda", BALUN_LIBRARY_DIR "/balun/cuda"};
-  char self[PATH_MAX] = "", core[2 * PATH_MAX];
-  if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
-    *strrchr(self, '/') = '\0';
-
+  static const char *const places[] = {"cuda/libbalun-cuda.so",
+                                       BALUN_LIBRARY_DIR "/balun/cuda/libbalun-cuda.so"};
   for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
-    snprintf(core, sizeof core, "%s/%s/libbalun-cuda.so", self, places[i]);
-    if (realpath(core, folder)) {
+    char core[PATH_MAX];
+    if (balun_cli_find_nearby(places[i], core) && realpath(core, folder)) {
       *strrchr(folder, '/') = '\0';
       return BALUN_OK;
     }
@@ -47,7 +45,7 @@ static balun_status add_to_list(const char *variable, const char *before, const 
   char *list;
   if (asprintf(&list, "%s%s%s", before ?: "", before && *before && after && *after ? ":" : "",
                after ?: "") < 0)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   setenv(variable, list, 1);
   free(list);
@@ -112,8 +110,7 @@ int balun_cli_cuda_main(int argc, char **argv) {
       return EXIT_SUCCESS;
     }
     if (letter == ':' || letter == '?') {
-      balun_cli_fail(&err, BALUN_INVALID, letter == ':' ? "%s needs a value" : "unknown option %s",
-                     argv[optind - 1]);
+      balun_cli_refuse_option(letter, argv, &err);
       return balun_cli_misuse("cuda", &err);
     }
     device = letter == 'd' ? optarg : device;

@@ -1,10 +1,35 @@
-// Reading the input files of a command line, and checking them against the engine's ports. A file
-// may be a pipe, so each is read once, for both the tuner and the command.
+// Reading the files of a command line: the program, and inputs that suit its ports. A file may be a
+// pipe, so each is read once, for both the tuner and the command.
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands/commands.h"
+
+static balun_status open_contents(const balun_cli_contents *file, balun_device *device,
+                                  balun_engine **out, balun_error *err) {
+  if (balun_is_saved_engine(file->data, file->size_bytes))
+    return balun_engine_load(file->path, device, out, err);
+
+  balun_graph *graph;
+  BALUN_TRY(balun_stablehlo_read(file->data, file->size_bytes, file->path, &graph, err));
+  balun_status status = balun_compile(graph, device, out, err);
+  balun_graph_destroy(graph);
+  return status;
+}
+
+balun_status balun_cli_open_program(const char *path, const char *device_name, balun_engine **out,
+                                    balun_error *err) {
+  balun_device *device;
+  BALUN_TRY(balun_device_open(device_name, &device, err));
+
+  balun_cli_contents file;
+  balun_status status = balun_cli_read_contents(path, &file, err);
+  if (status == BALUN_OK)
+    status = open_contents(&file, device, out, err);
+  free(file.data);
+  return status;
+}
 
 balun_status balun_cli_check_count(const char *what, const balun_port *ports, int expected,
                                    int given, balun_error *err) {
@@ -67,7 +92,7 @@ balun_status balun_cli_read_inputs(const balun_options *options, const balun_eng
       balun_cli_check_count("input files", info->inputs, info->n_inputs, options->n_inputs, err));
   out->arrays = calloc(info->n_inputs + 1, sizeof *out->arrays);
   if (!out->arrays)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   out->count = info->n_inputs;
   for (int i = 0; i < out->count; i++)

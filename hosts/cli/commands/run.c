@@ -59,7 +59,7 @@ static balun_status start(const balun_options *options, balun_engine *engine, jo
   j->inputs = (void **)calloc(info->n_inputs + 1, sizeof(void *));
   j->outputs = (void **)calloc(info->n_outputs + 1, sizeof(void *));
   if (!j->inputs || !j->outputs)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   BALUN_TRY(balun_context_create(engine, &j->context, err));
 
   for (int s = 0; s < info->n_sizes; s++)
@@ -166,7 +166,7 @@ static balun_status bench(const job *j, const balun_options *options, balun_erro
   BALUN_TRY(balun_context_benchmark(j->context, options->seconds / 2, &timing, err));
   double *kernel_us = calloc(j->info->n_kernels + 1, sizeof *kernel_us);
   if (!kernel_us)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   balun_status status =
       balun_context_benchmark_kernels(j->context, options->seconds / 2, kernel_us, err);

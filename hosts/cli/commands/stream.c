@@ -1,15 +1,14 @@
 // `balun run` on a saved stream: a recording or a pipe goes through it in pieces, in constant
 // memory. Results are written as they come, so however the run ends, those so far are kept.
-#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "commands/commands.h"
+#include "common/process.h"
 #include "files/recording.h"
 
 enum { PIECE_BYTES = 1 << 18, MOST_RESULT_BYTES = 1 << 24, BAR_WIDTH = 30 };
@@ -46,10 +45,6 @@ bool balun_cli_is_stream(const char *path) {
 
 // ---- The output
 
-static balun_status fail_to_write(const job *j, balun_error *err) {
-  return balun_cli_fail(err, BALUN_IO, "%s: %s", j->path, strerror(errno));
-}
-
 // The header of a .npy file is brought up to date after each piece, so the file is always whole.
 static bool write_header(const job *j) {
   const balun_sample_type *type = &j->info->out;
@@ -65,14 +60,14 @@ static bool write_header(const job *j) {
 static balun_status open_output(job *j, balun_error *err) {
   j->is_npy = balun_has_ending(j->path, ".npy");
   j->file = strcmp(j->path, "-") ? fopen(j->path, "wb") : stdout;
-  return j->file && (!j->is_npy || write_header(j)) ? BALUN_OK : fail_to_write(j, err);
+  return j->file && (!j->is_npy || write_header(j)) ? BALUN_OK : balun_cli_fail_on(j->path, err);
 }
 
 static balun_status write_results(job *j, int64_t count, balun_error *err) {
   if (fwrite(j->out, j->info->out.size_bytes, count, j->file) != (size_t)count || fflush(j->file))
-    return fail_to_write(j, err);
+    return balun_cli_fail_on(j->path, err);
   j->written += count;
-  return !j->is_npy || write_header(j) ? BALUN_OK : fail_to_write(j, err);
+  return !j->is_npy || write_header(j) ? BALUN_OK : balun_cli_fail_on(j->path, err);
 }
 
 static balun_status check_output(const job *j, balun_error *err) {
@@ -96,7 +91,7 @@ static balun_status make_room(job *j, int64_t count, balun_error *err) {
     return BALUN_OK;
   char *larger = reallocarray(j->out, count, j->info->out.size_bytes);
   if (!larger)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   j->out = larger;
   j->capacity = count;
   return BALUN_OK;
@@ -131,15 +126,9 @@ static balun_status start(job *j, const balun_options *options, balun_error *err
     j->piece /= 2;
   j->in = calloc(j->piece, j->info->in.size_bytes);
   if (!j->in)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   BALUN_TRY(make_room(j, 1, err));
   return check_output(j, err);
-}
-
-static double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static void show_progress(const balun_recording *r, double seconds) {
@@ -172,11 +161,11 @@ static balun_status pass_all(job *j, balun_error *err) {
   sigaction(SIGINT, &action, NULL);
 
   bool on_terminal = isatty(STDERR_FILENO);
-  double began = seconds_now(), shown = 0;
+  double began = balun_cli_seconds_now(), shown = 0;
   balun_status status = BALUN_OK;
   while (status == BALUN_OK && !j->recording.ended && !stopped_by) {
     status = pass_piece(j, err);
-    double seconds = seconds_now() - began;
+    double seconds = balun_cli_seconds_now() - began;
     if (on_terminal && (shown == 0 || seconds > shown + 0.1))
       show_progress(&j->recording, shown = seconds);
   }
@@ -229,7 +218,7 @@ balun_status balun_cli_run_stream(const balun_options *options, balun_error *err
   if (status == BALUN_OK)
     status = pass_all(&j, err);
   if (j.file && j.file != stdout && fclose(j.file) != 0 && status == BALUN_OK)
-    status = fail_to_write(&j, err);
+    status = balun_cli_fail_on(j.path, err);
   if (status == BALUN_OK)
     status = report(&j, options->json, err);
 
@@ -238,6 +227,6 @@ balun_status balun_cli_run_stream(const balun_options *options, balun_error *err
   free(j.in);
   free(j.out);
   if (fflush(stdout) != 0 && status == BALUN_OK)
-    return balun_cli_fail(err, BALUN_IO, "standard output: %s", strerror(errno));
+    return balun_cli_fail_on("standard output", err);
   return status == BALUN_OK && stopped_by ? balun_cli_fail(err, BALUN_CANCELLED, "%s", "") : status;
 }

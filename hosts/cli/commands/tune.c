@@ -42,7 +42,7 @@ static balun_status tune_interruptibly(const balun_engine *engine,
 balun_status balun_cli_tune(const balun_options *options, balun_engine **engine, balun_error *err) {
   balun_example *examples = calloc(balun_engine_describe(*engine)->n_inputs + 1, sizeof *examples);
   if (!examples)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   for (int i = 0; i < options->files.count; i++)
     examples[i] = (balun_example){options->files.arrays[i].data, options->files.arrays[i].shape};
 

@@ -1,5 +1,6 @@
 // Failures, exit statuses, names of types, and JSON.
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -18,6 +19,26 @@ balun_status balun_cli_fail(balun_error *err, balun_status status, const char *f
   return status;
 }
 
+balun_status balun_cli_no_memory(balun_error *err) {
+  return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+}
+
+balun_status balun_cli_fail_on(const char *path, balun_error *err) {
+  return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
+}
+
+balun_status balun_cli_refuse_option(int letter, char **argv, balun_error *err) {
+  const char *word = argv[optind - 1];
+  if (letter == ':')
+    return balun_cli_fail(err, BALUN_INVALID, "%s needs a value", word);
+
+  // Within a word of several letters, `word` is the one before it.
+  bool is_long = !optopt || (strncmp(word, "--", 2) == 0 && strchr(word, '='));
+  if (!is_long)
+    return balun_cli_fail(err, BALUN_INVALID, "unknown option -%c", optopt);
+  return balun_cli_fail(err, BALUN_INVALID, "unknown option %s", word);
+}
+
 int balun_cli_misuse(const char *command, const balun_error *err) {
   fprintf(stderr, "balun: %s\nSee 'balun %s%s--help'.\n", err->message, command,
           *command ? " " : "");
@@ -26,7 +47,7 @@ int balun_cli_misuse(const char *command, const balun_error *err) {
 
 int balun_cli_exit_status(balun_status status, balun_error *err) {
   if ((fflush(stdout) != 0 || ferror(stdout)) && status == BALUN_OK)
-    status = balun_cli_fail(err, BALUN_IO, "standard output: %s", strerror(errno));
+    status = balun_cli_fail_on("standard output", err);
   if (status == BALUN_OK)
     return EXIT_SUCCESS;
 
@@ -104,7 +125,7 @@ json_t *balun_cli_json_port(const balun_engine_info *info, const balun_port *por
 
 balun_status balun_cli_print_json(json_t *value, balun_error *err) {
   if (!value)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
   putchar('\n');

@@ -8,6 +8,11 @@
 
 balun_status balun_cli_fail(balun_error *err, balun_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+balun_status balun_cli_no_memory(balun_error *err);
+// Names the file, and the cause in errno.
+balun_status balun_cli_fail_on(const char *path, balun_error *err);
+// For the ':' or '?' that getopt_long has just returned.
+balun_status balun_cli_refuse_option(int letter, char **argv, balun_error *err);
 
 // For a `main`: these print what went wrong, and give the exit status. The second also checks that
 // standard output was written, and ends a cancelled command by SIGINT.

@@ -2,16 +2,13 @@
 #include "files/files.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_PIPED_BYTES ((size_t)16 << 30)
-
-static balun_status fail_on(const char *path, balun_error *err) {
-  return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
-}
 
 static bool read_stream(FILE *stream, balun_cli_contents *out) {
   struct stat status;
@@ -37,49 +34,25 @@ balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, 
   *out = (balun_cli_contents){.path = path};
   FILE *stream = fopen(path, "rb");
   if (!stream)
-    return fail_on(path, err);
+    return balun_cli_fail_on(path, err);
 
-  balun_status status = read_stream(stream, out) ? BALUN_OK : fail_on(path, err);
+  balun_status status = read_stream(stream, out) ? BALUN_OK : balun_cli_fail_on(path, err);
   fclose(stream);
   return status;
 }
 
-balun_status balun_cli_read_json(const char *path, json_t **out, balun_error *err) {
+balun_status balun_cli_read_json(const char *path, size_t flags, json_t **out, balun_error *err) {
   balun_cli_contents file;
   balun_status status = balun_cli_read_contents(path, &file, err);
   if (status == BALUN_OK) {
     json_error_t syntax;
     size_t mark = strncmp(file.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    *out = json_loadb(file.data + mark, file.size_bytes - mark, JSON_REJECT_DUPLICATES, &syntax);
+    *out = json_loadb(file.data + mark, file.size_bytes - mark, JSON_REJECT_DUPLICATES | flags,
+                      &syntax);
     if (!*out)
       status = balun_cli_fail(err, BALUN_INVALID, "%s: line %d, column %d: %s", path, syntax.line,
                               syntax.column, syntax.text);
   }
-  free(file.data);
-  return status;
-}
-
-static balun_status open_contents(const balun_cli_contents *file, balun_device *device,
-                                  balun_engine **out, balun_error *err) {
-  if (balun_is_saved_engine(file->data, file->size_bytes))
-    return balun_engine_load(file->path, device, out, err);
-
-  balun_graph *graph;
-  BALUN_TRY(balun_stablehlo_read(file->data, file->size_bytes, file->path, &graph, err));
-  balun_status status = balun_compile(graph, device, out, err);
-  balun_graph_destroy(graph);
-  return status;
-}
-
-balun_status balun_cli_open_program(const char *path, const char *device_name, balun_engine **out,
-                                    balun_error *err) {
-  balun_device *device;
-  BALUN_TRY(balun_device_open(device_name, &device, err));
-
-  balun_cli_contents file;
-  balun_status status = balun_cli_read_contents(path, &file, err);
-  if (status == BALUN_OK)
-    status = open_contents(&file, device, out, err);
   free(file.data);
   return status;
 }
@@ -104,41 +77,50 @@ balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_ho
   return status;
 }
 
-// Closes `stream`.
-static bool write_stream(FILE *stream, const balun_host_array *array, bool to_disk) {
-  balun_npy_encode(array, stream);
-  bool written = fflush(stream) == 0 && !ferror(stream) && (!to_disk || !fsync(fileno(stream)));
-  return fclose(stream) == 0 && written;
+static balun_status fill_and_close(FILE *stream, const char *path, balun_cli_writer *write,
+                                   void *user, bool to_disk, balun_error *err) {
+  balun_status status = write(stream, user, err);
+  if (status == BALUN_OK &&
+      (fflush(stream) || ferror(stream) || (to_disk && fsync(fileno(stream)))))
+    status = balun_cli_fail_on(path, err);
+  if (fclose(stream) != 0 && status == BALUN_OK)
+    status = balun_cli_fail_on(path, err);
+  return status;
 }
 
-static bool replace_file(const char *path, const balun_host_array *array) {
-  char *temporary;
-  if (asprintf(&temporary, "%s.%d.tmp", path, (int)getpid()) < 0)
-    return false;
+balun_status balun_cli_replace_file(const char *path, balun_cli_writer *write, void *user,
+                                    balun_error *err) {
+  char linked[PATH_MAX], draft[PATH_MAX + 32];
+  const char *target = realpath(path, linked) ? linked : path;
+  snprintf(draft, sizeof draft, "%.*s.%d.tmp", PATH_MAX, target, (int)getpid());
+  FILE *stream = fopen(draft, "wbx");
+  if (!stream)
+    return balun_cli_fail_on(path, err);
 
-  FILE *stream = fopen(temporary, "wbx");
-  bool replaced = stream && write_stream(stream, array, true) && rename(temporary, path) == 0;
-  int cause = errno;
-  if (stream && !replaced)
-    unlink(temporary);
-  free(temporary);
-  errno = cause;
-  return replaced;
+  balun_status status = fill_and_close(stream, path, write, user, true, err);
+  if (status == BALUN_OK && rename(draft, target) != 0)
+    status = balun_cli_fail_on(path, err);
+  if (status != BALUN_OK)
+    unlink(draft);
+  return status;
+}
+
+static balun_status write_npy(FILE *stream, void *array, balun_error *err) {
+  (void)err;
+  balun_npy_encode(array, stream);
+  return BALUN_OK;
 }
 
 balun_status balun_cli_write_array(const char *path, const balun_host_array *array,
                                    balun_error *err) {
-  // A pipe or a device, such as /dev/null, is written to and never replaced.
   struct stat existing;
-  if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode)) {
-    FILE *stream = fopen(path, "wb");
-    return stream && write_stream(stream, array, false) ? BALUN_OK : fail_on(path, err);
-  }
+  if (stat(path, &existing) != 0 || S_ISREG(existing.st_mode))
+    return balun_cli_replace_file(path, write_npy, (void *)array, err);
 
-  char *linked = realpath(path, NULL);
-  balun_status status = replace_file(linked ? linked : path, array) ? BALUN_OK : fail_on(path, err);
-  free(linked);
-  return status;
+  // A pipe or a device, such as /dev/null, is written to and never replaced.
+  FILE *stream = fopen(path, "wb");
+  return stream ? fill_and_close(stream, path, write_npy, (void *)array, false, err)
+                : balun_cli_fail_on(path, err);
 }
 
 bool balun_cli_is_same_file(const char *a, const char *b) {

@@ -1,4 +1,4 @@
-// The files that commands read and write: programs, and arrays as .npy or WAV.
+// The files that commands read and write: JSON, and arrays as .npy or WAV.
 #ifndef BALUN_CLI_FILES_H
 #define BALUN_CLI_FILES_H
 
@@ -15,14 +15,16 @@ typedef struct balun_cli_contents {
 
 balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err);
 
-balun_status balun_cli_read_json(const char *path, json_t **out, balun_error *err);
+// `flags` are Jansson's. A byte order mark is skipped, and a repeated key refused.
+balun_status balun_cli_read_json(const char *path, size_t flags, json_t **out, balun_error *err);
+
+// Readers see the old file or all that `write` wrote, which need not check the stream for errors.
+typedef balun_status balun_cli_writer(FILE *stream, void *user, balun_error *err);
+balun_status balun_cli_replace_file(const char *path, balun_cli_writer *write, void *user,
+                                    balun_error *err);
 
 // Whether writing to one path would replace the file at the other.
 bool balun_cli_is_same_file(const char *a, const char *b);
-
-// Compiles StableHLO text or loads a saved engine, whichever the file holds.
-balun_status balun_cli_open_program(const char *path, const char *device, balun_engine **out,
-                                    balun_error *err);
 
 // Dense, row-major and in this machine's byte order. The caller frees `data`.
 typedef struct balun_host_array {

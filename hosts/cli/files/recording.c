@@ -22,15 +22,11 @@ static size_t sample_bytes(const balun_recording *r) {
   return (size_t)balun_recording_floats(r) * r->encoding.part_bytes;
 }
 
-static balun_status fail_on(const char *path, balun_error *err) {
-  return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
-}
-
 // ---- Opening
 
 static balun_status open_file(const char *path, balun_recording *r, balun_error *err) {
   r->file = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
-  return r->file < 0 ? fail_on(path, err) : BALUN_OK;
+  return r->file < 0 ? balun_cli_fail_on(path, err) : BALUN_OK;
 }
 
 static balun_status measure(balun_recording *r, int64_t header_bytes, int64_t trailing_bytes,
@@ -38,7 +34,7 @@ static balun_status measure(balun_recording *r, int64_t header_bytes, int64_t tr
   struct stat status;
   off_t start = lseek(r->file, header_bytes, SEEK_CUR);
   if (fstat(r->file, &status) != 0 || (start < 0 && header_bytes + trailing_bytes))
-    return fail_on(r->name, err);
+    return balun_cli_fail_on(r->name, err);
   if (S_ISDIR(status.st_mode))
     return balun_cli_fail(err, BALUN_INVALID, "%s: is a folder, expected a recording", r->name);
 
@@ -181,7 +177,7 @@ static balun_status read_raw(balun_recording *r, float *out, int64_t most, int64
   room = room < sizeof r->bytes ? room : sizeof r->bytes;
   ssize_t got = read(r->file, r->bytes + r->held_bytes, room - r->held_bytes);
   if (got < 0)
-    return errno == EAGAIN || errno == EINTR ? BALUN_OK : fail_on(r->name, err);
+    return errno == EAGAIN || errno == EINTR ? BALUN_OK : balun_cli_fail_on(r->name, err);
 
   r->ended = got == 0;
   if (r->ended)

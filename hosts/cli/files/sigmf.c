@@ -76,21 +76,6 @@ static balun_status read_fields(const char *path, const json_t *root, balun_sigm
   return read_captures(path, json_object_get(root, "captures"), out, err);
 }
 
-static balun_status parse(const balun_cli_contents *file, balun_sigmf *out, balun_error *err) {
-  const char *path = file->path;
-  size_t mark_bytes = strncmp(file->data, "\xEF\xBB\xBF", 3) ? 0 : 3;
-  json_error_t fault;
-  json_t *root =
-      json_loadb(file->data + mark_bytes, file->size_bytes - mark_bytes,
-                 JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &fault);
-  if (!root)
-    return REFUSE("line %d: expected JSON in UTF-8: %s", fault.line, fault.text);
-
-  balun_status status = read_fields(path, root, out, err);
-  json_decref(root);
-  return status;
-}
-
 balun_status balun_sigmf_read(const char *path, balun_sigmf *out, balun_error *err) {
   *out = (balun_sigmf){.channels = 1};
   char meta_path[sizeof out->data_path];
@@ -99,10 +84,9 @@ balun_status balun_sigmf_read(const char *path, balun_sigmf *out, balun_error *e
   snprintf(meta_path, sizeof meta_path, "%.*s%s", stem_length, path, upper ? "META" : "meta");
   snprintf(out->data_path, sizeof meta_path, "%.*s%s", stem_length, path, upper ? "DATA" : "data");
 
-  balun_cli_contents file;
-  balun_status status = balun_cli_read_contents(meta_path, &file, err);
-  if (status == BALUN_OK)
-    status = parse(&file, out, err);
-  free(file.data);
+  json_t *root;
+  BALUN_TRY(balun_cli_read_json(meta_path, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &root, err));
+  balun_status status = read_fields(meta_path, root, out, err);
+  json_decref(root);
   return status;
 }

@@ -64,7 +64,7 @@ static balun_status parse_options(int argc, char **argv, balun_role_options *o, 
 
   for (int letter; (letter = getopt_long(argc, argv, ":d:h", known, NULL)) != -1;) {
     if (letter == ':' || letter == '?')
-      return REFUSE(letter == ':' ? "%s needs a value" : "unknown option %s", argv[optind - 1]);
+      return balun_cli_refuse_option(letter, argv, err);
     if (letter == 'n')
       BALUN_TRY(parse_amount("--slots", true, &o->slots, err));
     if (letter == 's')

@@ -102,7 +102,7 @@ static balun_status write_box(const balun_dumps *dumps, const box *b, balun_erro
   int failed = json_dump_file(configs, path, JSON_INDENT(2));
   json_decref(configs);
   if (failed)
-    return balun_cli_fail(err, BALUN_IO, "%s: %s", path, strerror(errno));
+    return balun_cli_fail_on(path, err);
 
   snprintf(path + length, sizeof path - (size_t)length, ".npy");
   return balun_cli_write_array(path, &b->grid, err);

@@ -1,8 +1,6 @@
 // Loads or traces a station's engines, and checks that a saved one suits the scenario.
 #include "fronthaul/engines.h"
 
-#include <stdlib.h>
-
 #include "nr/nr.h"
 
 static balun_status check_saved(const char *path, const balun_nr_bounds *saved,
@@ -69,29 +67,14 @@ balun_status balun_station_channel(const balun_station *station, const balun_nr_
   balun_device *device;
   BALUN_TRY(open_device(station, &device, err));
 
-  const int values[] = {bounds->cells, bounds->antennas, bounds->n_prb, bounds->float16,
-                        station->scenario->carrier.subcarrier_spacing};
-  enum { COUNT = sizeof values / sizeof *values };
-  json_t *name = json_string(station->scenario->channel);
-  char *quoted = json_dumps(name, JSON_ENCODE_ANY), numbers[COUNT][16];
-  json_decref(name);
+  const double values[] = {bounds->cells, bounds->antennas, bounds->n_prb, bounds->float16,
+                           station->scenario->carrier.subcarrier_spacing};
+  balun_cli_built_in program = {"channel", station->scenario->channel,
+                                sizeof values / sizeof *values, values};
 
-  const char *words[3 + COUNT + 1] = {"balun.nr._print_module", "channel", quoted};
-  for (int i = 0; i < COUNT; i++) {
-    snprintf(numbers[i], sizeof numbers[i], "%d", values[i]);
-    words[3 + i] = numbers[i];
-  }
-
-  balun_cli_contents text;
-  balun_graph *graph = NULL;
-  balun_status status = balun_cli_python_output(words, &text, err);
-  if (status == BALUN_OK)
-    status = balun_stablehlo_read(text.data, text.size_bytes, "the channel", &graph, err);
-  if (status == BALUN_OK)
-    status = balun_compile(graph, device, out, err);
-
+  balun_graph *graph;
+  BALUN_TRY(balun_cli_trace_graph(&program, "the channel", &graph, err));
+  balun_status status = balun_compile(graph, device, out, err);
   balun_graph_destroy(graph);
-  free(text.data);
-  free(quoted);
   return status;
 }

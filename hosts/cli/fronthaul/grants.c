@@ -155,8 +155,7 @@ balun_status balun_grant_list_allocate(balun_grant_list *list, balun_error *err)
   size_t capacity = (size_t)list->scenario->cells_per_thread * (size_t)list->bounds->ues + 1;
   list->grants = calloc(capacity, sizeof *list->grants);
   list->configs = calloc(capacity, sizeof *list->configs);
-  return list->grants && list->configs ? BALUN_OK
-                                       : balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+  return list->grants && list->configs ? BALUN_OK : balun_cli_no_memory(err);
 }
 
 void balun_grant_list_free(const balun_grant_list *list) {

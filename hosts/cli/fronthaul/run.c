@@ -11,6 +11,7 @@
 #include <time.h>
 
 #include "common/interrupt.h"
+#include "common/process.h"
 #include "fronthaul/command.h"
 #include "fronthaul/dumps.h"
 
@@ -147,22 +148,16 @@ static bool is_over(const program *p, double seconds) {
   return n_finished == p->n_stations || has_timed_out || balun_cli_interrupted();
 }
 
-static double monotonic_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static balun_status watch(program *p, balun_error *err) {
   json_t *before = NULL;
   balun_status status = BALUN_OK;
 
-  for (double began = monotonic_seconds(), shown = began;
-       status == BALUN_OK && !is_over(p, monotonic_seconds() - began);) {
+  for (double began = balun_cli_seconds_now(), shown = began;
+       status == BALUN_OK && !is_over(p, balun_cli_seconds_now() - began);) {
     nanosleep(&(struct timespec){0, WATCH_EVERY_NS}, NULL);
     if (p->dumps)
       status = balun_dumps_write(p->dumps, err);
-    if (p->options->quiet || monotonic_seconds() < shown + 1)
+    if (p->options->quiet || balun_cli_seconds_now() < shown + 1)
       continue;
 
     json_t *now = balun_stations_report(p->n_stations, p->stations);
@@ -170,7 +165,7 @@ static balun_status watch(program *p, balun_error *err) {
                             now);
     json_decref(before);
     before = now;
-    shown = monotonic_seconds();
+    shown = balun_cli_seconds_now();
   }
 
   json_decref(before);

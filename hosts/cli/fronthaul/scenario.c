@@ -220,7 +220,7 @@ static void read_document(const char *file, balun_scenario *s, balun_error *err)
 balun_status balun_scenario_read(const char *path, balun_scenario **out, balun_error *err) {
   balun_scenario *s = *out = malloc(sizeof *s);
   if (!s)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   *s = (balun_scenario){
       .name = "default",
       .cells = 1,
@@ -237,7 +237,7 @@ balun_status balun_scenario_read(const char *path, balun_scenario **out, balun_e
       .snr_db = 40,
   };
 
-  BALUN_TRY(balun_cli_read_json(path, &s->document, err));
+  BALUN_TRY(balun_cli_read_json(path, 0, &s->document, err));
   balun_error cause = {0};
   read_document(path, s, &cause);
   return cause.status == BALUN_OK

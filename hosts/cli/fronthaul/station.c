@@ -33,7 +33,7 @@ bool balun_station_drops_slot(balun_station *station, const balun_error *err) {
 void *balun_station_allocate(size_t count, size_t size_bytes, balun_error *err) {
   void *memory = calloc(count, size_bytes);
   if (!memory)
-    balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    balun_cli_no_memory(err);
   return memory;
 }
 

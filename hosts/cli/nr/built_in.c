@@ -10,15 +10,13 @@ enum { N_BOUNDS = sizeof(balun_nr_bounds) / sizeof(int32_t) };
 static balun_status trace(const char *kind, const balun_nr_bounds *bounds, balun_nr_inner *out,
                           balun_error *err) {
   BALUN_TRY(balun_nr_bounds_check(bounds, err));
-  char numbers[N_BOUNDS][16];
-  const char *words[2 + N_BOUNDS + 1] = {"balun.nr._print_module", kind};
-  for (int i = 0; i < N_BOUNDS; i++) {
-    snprintf(numbers[i], sizeof numbers[i], "%d", ((const int32_t *)bounds)[i]);
-    words[2 + i] = numbers[i];
-  }
+  double numbers[N_BOUNDS];
+  for (int i = 0; i < N_BOUNDS; i++)
+    numbers[i] = ((const int32_t *)bounds)[i];
 
   balun_cli_contents text;
-  balun_status status = balun_cli_python_output(words, &text, err);
+  balun_status status =
+      balun_cli_trace(&(balun_cli_built_in){kind, NULL, N_BOUNDS, numbers}, &text, err);
   *out = (balun_nr_inner){.text = text.data, .length = text.size_bytes};
   return status;
 }

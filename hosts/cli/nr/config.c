@@ -134,7 +134,7 @@ static balun_status read_cell(json_t *cell, int number, balun_cli_nr_slot *slot,
   balun_nr_config *configs =
       reallocarray(slot->configs, slot->count + listed_count(ues) + 1, sizeof *configs);
   if (!configs)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
   slot->configs = configs;
   for (size_t i = 0; i < listed_count(ues); i++) {
     configs[slot->count] = common;
@@ -161,7 +161,7 @@ static balun_status read_document(json_t *document, balun_cli_nr_slot *slot, bal
 balun_status balun_cli_nr_read_slot(const char *path, balun_cli_nr_slot *out, balun_error *err) {
   *out = (balun_cli_nr_slot){0};
   json_t *document;
-  BALUN_TRY(balun_cli_read_json(path, &document, err));
+  BALUN_TRY(balun_cli_read_json(path, 0, &document, err));
 
   balun_error cause;
   balun_status status = read_document(document, out, &cause);

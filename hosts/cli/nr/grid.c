@@ -36,24 +36,12 @@ static balun_status demodulate(const balun_cli_nr_options *options, const balun_
   const double values[] = {
       (double)n_rows,       (double)n_samples,  n_prb, carrier->subcarrier_spacing,
       carrier->slot_number, options->carrier_hz};
-  enum { COUNT = sizeof values / sizeof *values };
+  balun_cli_built_in program = {"demodulator", NULL, sizeof values / sizeof *values, values};
 
-  char numbers[COUNT][32];
-  const char *words[2 + COUNT + 1] = {"balun.nr._print_module", "demodulator"};
-  for (int i = 0; i < COUNT; i++) {
-    snprintf(numbers[i], sizeof numbers[i], "%.17g", values[i]);
-    words[2 + i] = numbers[i];
-  }
-
-  balun_cli_contents text;
-  balun_graph *g = NULL;
-  balun_status status = balun_cli_python_output(words, &text, err);
-  if (status == BALUN_OK)
-    status = balun_stablehlo_read(text.data, text.size_bytes, "the OFDM demodulator", &g, err);
-  if (status == BALUN_OK)
-    status = apply(g, array, err);
+  balun_graph *g;
+  BALUN_TRY(balun_cli_trace_graph(&program, "the OFDM demodulator", &g, err));
+  balun_status status = apply(g, array, err);
   balun_graph_destroy(g);
-  free(text.data);
   return status;
 }
 

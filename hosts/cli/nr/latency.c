@@ -1,16 +1,14 @@
 // Times whole slots of a receiver, one at a time and with their copies, for `receive --profile`.
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "common/process.h"
 #include "nr/nr.h"
 
 enum { MOST_RUNS = 2000 };
 
 static double now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+  return 1e6 * balun_cli_seconds_now();
 }
 
 static int compare(const void *a, const void *b) {

@@ -128,12 +128,8 @@ static balun_status parse_options(int argc, char **argv, const command *chosen,
                                   balun_cli_nr_options *options, const char **device,
                                   balun_error *err) {
   for (int letter; (letter = getopt_long(argc, argv, ":d:o:", known, NULL)) != -1;) {
-    if (letter == ':')
-      return REFUSE("%s needs a value", argv[optind - 1]);
-    if (letter == '?')
-      return optopt && strncmp(argv[optind - 1], "--", 2) != 0
-                 ? REFUSE("unknown option -%c", optopt)
-                 : REFUSE("unknown option %s", argv[optind - 1]);
+    if (letter == ':' || letter == '?')
+      return balun_cli_refuse_option(letter, argv, err);
     if (!strchr(chosen->letters, letter))
       return REFUSE("%s has no use for --%s", chosen->name, name_of(letter));
 

@@ -20,12 +20,23 @@ balun_status balun_cli_nr_read_slot(const char *path, balun_cli_nr_slot *out, ba
 balun_status balun_cli_nr_read_fields(json_t *object, const char *group, balun_nr_config *config,
                                       balun_error *err);
 
-// ---- The Python that has this build's `balun` (python.c). `words` follow `-m`, and end in NULL.
+// ---- The Python that has this build's `balun` (python.c)
 
-// What the module prints. The caller frees `out->data`, even after a failure.
-balun_status balun_cli_python_output(const char *const *words, balun_cli_contents *out,
-                                     balun_error *err);
-// Replaces this process, so it returns only if it fails.
+// A program of balun.nr._print_module, and its arguments: some text, if not NULL, then numbers.
+typedef struct balun_cli_built_in {
+  const char *kind, *text;
+  int n_numbers;
+  const double *numbers;
+} balun_cli_built_in;
+
+// Gives its StableHLO. The caller frees `out->data`, even after a failure.
+balun_status balun_cli_trace(const balun_cli_built_in *program, balun_cli_contents *out,
+                             balun_error *err);
+// Messages call it `name`.
+balun_status balun_cli_trace_graph(const balun_cli_built_in *program, const char *name,
+                                   balun_graph **out, balun_error *err);
+
+// `words` follow `-m`, and end in NULL. It replaces this process, so it returns only if it fails.
 balun_status balun_cli_become_python(const char *const *words, balun_error *err);
 
 // ---- The built-in receiver and transmitter (built_in.c), traced once for any bounds

@@ -11,19 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/process.h"
 #include "nr/nr.h"
 
 typedef struct path {
-  char text[PATH_MAX + 32];
+  char text[PATH_MAX];
 } path;
-
-static bool find_nearby(const char *relative, path *out) {
-  char program[PATH_MAX];
-  if (!realpath("/proc/self/exe", program))
-    return false;
-  snprintf(out->text, sizeof out->text, "%s/%s", dirname(program), relative);
-  return access(out->text, X_OK) == 0;
-}
 
 static void put_first_on_path(const char *folder) {
   const char *rest = getenv("PYTHONPATH");
@@ -36,14 +29,14 @@ static void put_first_on_path(const char *folder) {
 
 static path find_interpreter(void) {
   path found;
-  bool in_checkout = find_nearby("python/balun", &found);
+  bool in_checkout = balun_cli_find_nearby("python/balun", found.text);
   if (in_checkout)
     put_first_on_path(dirname(found.text));
 
   const char *chosen = getenv("BALUN_PYTHON");
   if (chosen && *chosen)
     snprintf(found.text, sizeof found.text, "%s", chosen);
-  else if (!find_nearby(in_checkout ? "../.venv/bin/python3" : "python3", &found))
+  else if (!balun_cli_find_nearby(in_checkout ? "../.venv/bin/python3" : "python3", found.text))
     found = (path){"python3"};
   return found;
 }
@@ -94,9 +87,8 @@ static int spawn(const char **argv, int output, pid_t *child) {
   return cause;
 }
 
-balun_status balun_cli_python_output(const char *const *words, balun_cli_contents *out,
-                                     balun_error *err) {
-  *out = (balun_cli_contents){0};
+static balun_status capture_output(const char *const *words, balun_cli_contents *out,
+                                   balun_error *err) {
   path python = find_interpreter();
   const char *argv[LEADING_WORDS + count_words(words) + 1];
   spell_out(&python, words, argv);
@@ -118,5 +110,41 @@ balun_status balun_cli_python_output(const char *const *words, balun_cli_content
   int ending = 0;
   if (!cause && (waitpid(child, &ending, 0) < 0 || ending != 0))
     return balun_cli_fail(err, BALUN_FAILED, "%s -m %s failed", python.text, words[0]);
+  return status;
+}
+
+// ---- Built-in programs
+
+balun_status balun_cli_trace(const balun_cli_built_in *program, balun_cli_contents *out,
+                             balun_error *err) {
+  *out = (balun_cli_contents){0};
+  json_t *arguments = json_array();
+  if (program->text)
+    json_array_append_new(arguments, balun_cli_json_text(program->text));
+  for (int i = 0; i < program->n_numbers; i++) {
+    double x = program->numbers[i];
+    json_array_append_new(arguments,
+                          x == (json_int_t)x ? json_integer((json_int_t)x) : json_real(x));
+  }
+
+  bool is_whole = (int)json_array_size(arguments) == (program->text != NULL) + program->n_numbers;
+  char *list = is_whole ? json_dumps(arguments, 0) : NULL;
+  json_decref(arguments);
+  if (!list)
+    return balun_cli_no_memory(err);
+
+  const char *words[] = {"balun.nr._print_module", program->kind, list, NULL};
+  balun_status status = capture_output(words, out, err);
+  free(list);
+  return status;
+}
+
+balun_status balun_cli_trace_graph(const balun_cli_built_in *program, const char *name,
+                                   balun_graph **out, balun_error *err) {
+  balun_cli_contents text;
+  balun_status status = balun_cli_trace(program, &text, err);
+  if (status == BALUN_OK)
+    status = balun_stablehlo_read(text.data, text.size_bytes, name, out, err);
+  free(text.data);
   return status;
 }

@@ -33,7 +33,7 @@ static balun_status pack_payloads(job *j, const char *path, balun_error *err) {
   j->bytes = calloc(n_bits / 8 + 1, 1);
   j->payloads = (const uint8_t **)calloc(j->slot.count, sizeof *j->payloads);
   if (!j->bytes || !j->payloads)
-    return balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_cli_no_memory(err);
 
   for (int i = 0; i < j->slot.count; i++) {
     balun_nr_grant grant;

@@ -77,7 +77,7 @@ static PyObject *array_read_into(PyObject *self, PyObject *destination) {
   PyEval_RestoreThread(thread);
 
   PyBuffer_Release(&buffer);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *array_signal_stream(PyObject *self, PyObject *handle) {
@@ -92,7 +92,7 @@ static PyObject *array_signal_stream(PyObject *self, PyObject *handle) {
   PyThreadState *thread = balun_py_lane_lock(array->lane);
   balun_status status = balun_context_signal_stream(array->lane->context, stream, &err);
   balun_py_lane_unlock(array->lane, thread);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *array_export(PyObject *self, PyObject *Py_UNUSED(args)) {

@@ -240,11 +240,8 @@ PyObject *balun_py_run(PyObject *self, PyObject *values) {
 
 static PyObject *timing_tuple(const balun_timing *timing, int n_kernels, const double *kernel_us) {
   PyObject *kernels = PyTuple_New(n_kernels);
-  for (int k = 0; kernels && k < n_kernels; k++) {
-    PyObject *us = PyFloat_FromDouble(kernel_us[k]);
-    if (!us || PyTuple_SetItem(kernels, k, us) != 0)
-      Py_CLEAR(kernels);
-  }
+  for (int k = 0; kernels && k < n_kernels; k++)
+    balun_py_set_item(&kernels, k, PyFloat_FromDouble(kernel_us[k]));
   return Py_BuildValue("ddddiN", timing->device_us, timing->call_us, timing->call_min_us,
                        timing->call_p99_us, timing->runs, kernels);
 }

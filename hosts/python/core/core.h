@@ -21,6 +21,17 @@ extern balun_py_globals balun_py;
 // Raises balun.Error and returns NULL.
 void *balun_py_raise(const balun_error *err);
 
+static inline PyObject *balun_py_none_or_raise(balun_status status, const balun_error *err) {
+  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(err);
+}
+
+// Takes `item`, which is NULL after a failure. On any failure the tuple is released and set to
+// NULL.
+static inline void balun_py_set_item(PyObject **tuple, Py_ssize_t index, PyObject *item) {
+  if (!item || PyTuple_SetItem(*tuple, index, item) != 0)
+    Py_CLEAR(*tuple);
+}
+
 // Bytes that are not UTF-8, as a path or a message cut short may hold, become escapes.
 PyObject *balun_py_text(const char *text);
 PyObject *balun_py_shape_tuple(const balun_shape *shape);

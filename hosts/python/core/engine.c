@@ -132,7 +132,7 @@ static PyObject *engine_save(PyObject *object, PyObject *args) {
   PyThreadState *thread = PyEval_SaveThread();
   balun_status status = balun_engine_save(((balun_py_engine *)object)->engine, path, note, &err);
   PyEval_RestoreThread(thread);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *engine_to_bytes(PyObject *object, PyObject *args) {
@@ -161,7 +161,7 @@ static PyObject *engine_export(PyObject *object, PyObject *args) {
   PyThreadState *thread = PyEval_SaveThread();
   balun_status status = balun_engine_export(((balun_py_engine *)object)->engine, folder, &err);
   PyEval_RestoreThread(thread);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 // ---- Description. Each tuple holds the fields of a class in balun/_info.py.
@@ -170,11 +170,8 @@ typedef PyObject *describer(const balun_engine_info *info, int index);
 
 static PyObject *describe_all(const balun_engine_info *info, int count, describer *describe) {
   PyObject *items = PyTuple_New(count);
-  for (int i = 0; items && i < count; i++) {
-    PyObject *item = describe(info, i);
-    if (!item || PyTuple_SetItem(items, i, item) != 0)
-      Py_CLEAR(items);
-  }
+  for (int i = 0; items && i < count; i++)
+    balun_py_set_item(&items, i, describe(info, i));
   return items;
 }
 
@@ -183,9 +180,7 @@ static PyObject *describe_input(const balun_engine_info *info, int index) {
   PyObject *sizes = PyTuple_New(port->shape.rank);
   for (int k = 0; sizes && k < port->shape.rank; k++) {
     const char *name = port->sizes[k] < 0 ? NULL : info->sizes[port->sizes[k]].name;
-    PyObject *size = name ? balun_py_text(name) : Py_NewRef(Py_None);
-    if (!size || PyTuple_SetItem(sizes, k, size) != 0)
-      Py_CLEAR(sizes);
+    balun_py_set_item(&sizes, k, name ? balun_py_text(name) : Py_NewRef(Py_None));
   }
   return Py_BuildValue("NsNN", balun_py_text(port->name), balun_dtype_name(port->dtype),
                        balun_py_shape_tuple(&port->shape), sizes);

@@ -28,11 +28,8 @@ void *balun_py_raise(const balun_error *err) {
 
 PyObject *balun_py_shape_tuple(const balun_shape *shape) {
   PyObject *tuple = PyTuple_New(shape->rank);
-  for (int k = 0; tuple && k < shape->rank; k++) {
-    PyObject *length = PyLong_FromLongLong(shape->dims[k]);
-    if (!length || PyTuple_SetItem(tuple, k, length) != 0)
-      Py_CLEAR(tuple);
-  }
+  for (int k = 0; tuple && k < shape->rank; k++)
+    balun_py_set_item(&tuple, k, PyLong_FromLongLong(shape->dims[k]));
   return tuple;
 }
 
@@ -59,11 +56,8 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
   count = count < MAX_DEVICES ? count : MAX_DEVICES;
 
   PyObject *devices = PyTuple_New(count);
-  for (int i = 0; devices && i < count; i++) {
-    PyObject *device = balun_py_describe_device(&infos[i]);
-    if (!device || PyTuple_SetItem(devices, i, device) != 0)
-      Py_CLEAR(devices);
-  }
+  for (int i = 0; devices && i < count; i++)
+    balun_py_set_item(&devices, i, balun_py_describe_device(&infos[i]));
   return devices;
 }
 

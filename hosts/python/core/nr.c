@@ -27,11 +27,8 @@ int balun_py_nr_to_bounds(PyObject *tuple, void *bounds) {
 
 static PyObject *integer_tuple(Py_ssize_t count, const int32_t *values) {
   PyObject *tuple = PyTuple_New(count);
-  for (Py_ssize_t i = 0; tuple && i < count; i++) {
-    PyObject *item = PyLong_FromLong(values[i]);
-    if (!item || PyTuple_SetItem(tuple, i, item) != 0)
-      Py_CLEAR(tuple);
-  }
+  for (Py_ssize_t i = 0; tuple && i < count; i++)
+    balun_py_set_item(&tuple, i, PyLong_FromLong(values[i]));
   return tuple;
 }
 

@@ -41,10 +41,6 @@ static balun_engine *engine_of(const chain *c) {
                      : balun_nr_transmitter_engine(c->transmitter);
 }
 
-static PyObject *none_or_raise(balun_status status, const balun_error *err) {
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(err);
-}
-
 // ---- Receivers and transmitters
 
 static void free_chain(chain *c) {
@@ -142,9 +138,9 @@ static PyObject *save(PyObject *Py_UNUSED(module), PyObject *args) {
     return NULL;
 
   balun_error err;
-  return none_or_raise(c->receiver ? balun_nr_receiver_save(c->receiver, path, &err)
-                                   : balun_nr_transmitter_save(c->transmitter, path, &err),
-                       &err);
+  return balun_py_none_or_raise(c->receiver ? balun_nr_receiver_save(c->receiver, path, &err)
+                                            : balun_nr_transmitter_save(c->transmitter, path, &err),
+                                &err);
 }
 
 // nr_describe(chain, engine type, array type) -> bounds, engine
@@ -220,7 +216,7 @@ static PyObject *set_weights(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   balun_status status = balun_nr_receiver_set_weights(c->receiver, count, weights, &err);
   PyMem_Free(weights);
-  return none_or_raise(status, &err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 // nr_forget(receiver, cell, n_rnti)
@@ -333,7 +329,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args) {
   s->count = configs.count;
   if (status != BALUN_OK)
     release_arrays(s);
-  return none_or_raise(status, &err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *done(PyObject *Py_UNUSED(module), PyObject *capsule) {

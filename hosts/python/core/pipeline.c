@@ -9,10 +9,6 @@
 
 static const char pipeline_tag[] = "balun.pipeline", runner_tag[] = "balun.runner";
 
-static PyObject *none_or_raise(balun_status status, const balun_error *err) {
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(err);
-}
-
 // ---- Converters, for "O&"
 
 static int to_pipeline(PyObject *capsule, balun_pipeline **out) {
@@ -75,8 +71,8 @@ static PyObject *add_input(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&O&i", to_pipeline, &p, to_port, &port, &place))
     return NULL;
-  return none_or_raise(balun_pipeline_add_input(p, port.name, port.dtype, port.shape, place, &err),
-                       &err);
+  return balun_py_none_or_raise(
+      balun_pipeline_add_input(p, port.name, port.dtype, port.shape, place, &err), &err);
 }
 
 static PyObject *add_output(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -86,7 +82,7 @@ static PyObject *add_output(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&ssi", to_pipeline, &p, &name, &port, &place))
     return NULL;
-  return none_or_raise(balun_pipeline_add_output(p, name, port, place, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_add_output(p, name, port, place, &err), &err);
 }
 
 // The caller has checked that the last argument is an engine.
@@ -97,7 +93,7 @@ static PyObject *add_engine(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&sO", to_pipeline, &p, &name, &engine))
     return NULL;
-  return none_or_raise(balun_pipeline_add_engine(p, name, engine->engine, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_add_engine(p, name, engine->engine, &err), &err);
 }
 
 static PyObject *add_module(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -119,9 +115,10 @@ static PyObject *add_module(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_module module = {launches, n_inputs, n_ports - n_inputs, ports,
                          .outputs = ports + n_inputs};
   balun_error err;
-  PyObject *result = n_read < n_ports
-                         ? NULL
-                         : none_or_raise(balun_pipeline_add_module(p, name, &module, &err), &err);
+  PyObject *result =
+      n_read < n_ports
+          ? NULL
+          : balun_py_none_or_raise(balun_pipeline_add_module(p, name, &module, &err), &err);
   PyMem_Free(ports);
   return result;
 }
@@ -151,7 +148,7 @@ static PyObject *bind_function(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&sO", to_pipeline, &p, &name, &callable))
     return NULL;
-  return none_or_raise(balun_pipeline_bind(p, name, call_python, callable, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_bind(p, name, call_python, callable, &err), &err);
 }
 
 static PyObject *connect_ports(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -160,7 +157,7 @@ static PyObject *connect_ports(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&ss", to_pipeline, &p, &from, &to))
     return NULL;
-  return none_or_raise(balun_pipeline_connect(p, from, to, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_connect(p, from, to, &err), &err);
 }
 
 static PyObject *feed_back(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -170,7 +167,8 @@ static PyObject *feed_back(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&ssz#", to_pipeline, &p, &from, &to, &initial, &size_bytes))
     return NULL;
-  return none_or_raise(balun_pipeline_feed_back(p, from, to, initial, size_bytes, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_feed_back(p, from, to, initial, size_bytes, &err),
+                                &err);
 }
 
 static PyObject *tap(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -179,7 +177,7 @@ static PyObject *tap(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&sy", to_pipeline, &p, &port, &path))
     return NULL;
-  return none_or_raise(balun_pipeline_tap(p, port, path, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_tap(p, port, path, &err), &err);
 }
 
 static PyObject *save(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -188,7 +186,7 @@ static PyObject *save(PyObject *Py_UNUSED(module), PyObject *args) {
   balun_error err;
   if (!PyArg_ParseTuple(args, "O&y", to_pipeline, &p, &path))
     return NULL;
-  return none_or_raise(balun_pipeline_save(p, path, &err), &err);
+  return balun_py_none_or_raise(balun_pipeline_save(p, path, &err), &err);
 }
 
 // Gives a module's name, kind, place, number of inputs and ports, or None after the last.
@@ -204,11 +202,9 @@ static PyObject *describe_module(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *ports = PyTuple_New(info->n_inputs + info->n_outputs);
   for (int i = 0; ports && i < info->n_inputs + info->n_outputs; i++) {
     const balun_port *port = &info->ports[i];
-    PyObject *fields =
-        Py_BuildValue("NsN", balun_py_text(port->name), balun_dtype_name(port->dtype),
-                      balun_py_shape_tuple(&port->shape));
-    if (!fields || PyTuple_SetItem(ports, i, fields) != 0)
-      Py_CLEAR(ports);
+    balun_py_set_item(&ports, i,
+                      Py_BuildValue("NsN", balun_py_text(port->name), balun_dtype_name(port->dtype),
+                                    balun_py_shape_tuple(&port->shape)));
   }
   return Py_BuildValue("siiiN", info->name, info->kind, info->place, info->n_inputs, ports);
 }
@@ -278,7 +274,7 @@ static PyObject *submit_slot(PyObject *Py_UNUSED(module), PyObject *address) {
   PyThreadState *thread = PyEval_SaveThread();
   balun_status status = balun_slot_submit(slot, &err);
   PyEval_RestoreThread(thread);
-  return none_or_raise(status, &err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *slot_memory(PyObject *Py_UNUSED(module), PyObject *args) {

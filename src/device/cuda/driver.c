@@ -1,12 +1,9 @@
 #include "device/cuda/driver.h"
 
-#include <pthread.h>
-
 #include "base/library.h"
+#include "base/once.h"
 
 balun_cuda_driver balun_cuda;
-
-static balun_error start_error;
 
 static balun_status open_driver(balun_error *err) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -38,16 +35,9 @@ static balun_status open_driver(balun_error *err) {
   return balun_fail(err, BALUN_UNAVAILABLE, "no usable NVIDIA GPU: %s", err->message);
 }
 
-static void start_once(void) {
-  open_driver(&start_error);
-}
-
 balun_status balun_cuda_start(balun_error *err) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_once);
-  if (start_error.status != BALUN_OK && err)
-    *err = start_error;
-  return start_error.status;
+  static balun_once once = {.start = open_driver};
+  return balun_call_once(&once, err);
 }
 
 // The faults after which the driver's reference says that the process must be started again.

@@ -5,13 +5,12 @@
 #include <stdio.h>
 
 #include "base/library.h"
+#include "base/once.h"
 #include "base/settings.h"
 
 enum { OLDEST_RELEASE = 5, NEWEST_RELEASE = 7 };
 
 balun_hip_runtime balun_hip;
-
-static balun_error start_error;
 
 void *balun_hip_open_library(const char *name) {
   char path[PATH_MAX];
@@ -53,16 +52,9 @@ static balun_status open_runtime(balun_error *err) {
   return balun_fail(err, BALUN_UNAVAILABLE, "no usable AMD GPU: %s", cause.message);
 }
 
-static void start_once(void) {
-  open_runtime(&start_error);
-}
-
 balun_status balun_hip_start(balun_error *err) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_once);
-  if (start_error.status != BALUN_OK && err)
-    *err = start_error;
-  return start_error.status;
+  static balun_once once = {.start = open_runtime};
+  return balun_call_once(&once, err);
 }
 
 balun_status balun_hip_fail(int result, const char *call, balun_error *err) {

@@ -5,19 +5,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/once.h"
 #include "base/settings.h"
 #include "device/layers/layers.h"
 
 bool balun_tracing, balun_validating;
 
-static balun_error start_error;
 static int64_t start_ns;
 
 static bool is_word(const char *text, size_t length, const char *word) {
   return length == strlen(word) && strncasecmp(text, word, length) == 0;
 }
 
-static void start_once(void) {
+static balun_status read_layers(balun_error *err) {
   const char *text = balun_read_settings().layers, *separators = ",;: ";
   while (text && *(text += strspn(text, separators))) {
     size_t length = strcspn(text, separators);
@@ -26,22 +26,21 @@ static void start_once(void) {
     else if (is_word(text, length, "validate"))
       balun_validating = true;
     else
-      balun_fail(&start_error, BALUN_INVALID,
-                 "BALUN_LAYERS has '%.*s': expected validate, trace or both", (int)length, text);
+      return balun_fail(err, BALUN_INVALID,
+                        "BALUN_LAYERS has '%.*s': expected validate, trace or both", (int)length,
+                        text);
     text += length;
   }
 
   start_ns = balun_now_ns();
   if (balun_validating)
     atexit(balun_report_leaks);
+  return BALUN_OK;
 }
 
 balun_status balun_start_layers(balun_error *err) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_once);
-  if (start_error.status != BALUN_OK && err)
-    *err = start_error;
-  return start_error.status;
+  static balun_once once = {.start = read_layers};
+  return balun_call_once(&once, err);
 }
 
 static void start_line(void) {

@@ -2,13 +2,13 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "base/once.h"
 #include "device/level_zero/level_zero.h"
 
 enum { MOST_DRIVERS = 8, MOST_DEVICES = 64, MOST_KINDS = 8, MOST_LANES = 1024 };
 
 static balun_ze_device devices[MOST_DEVICES];
 static int n_devices;
-static balun_error start_error;
 
 static balun_status read_identity(balun_ze_device *d, balun_error *err) {
   balun_ze_driver_properties driver = {.type = ZE_DRIVER_PROPERTIES};
@@ -110,17 +110,11 @@ static balun_status find_devices(balun_error *err) {
   return n_devices ? BALUN_OK : balun_fail(err, BALUN_UNAVAILABLE, "%s", reason.message);
 }
 
-static void start_once(void) {
-  find_devices(&start_error);
-}
-
 balun_status balun_ze_count(int *count, balun_error *err) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_once);
-  if (start_error.status != BALUN_OK && err)
-    *err = start_error;
+  static balun_once once = {.start = find_devices};
+  balun_status status = balun_call_once(&once, err);
   *count = n_devices;
-  return start_error.status;
+  return status;
 }
 
 balun_status balun_ze_describe(int ordinal, balun_device_info *info, balun_error *err) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/once.h"
 #include "base/settings.h"
 #include "device/opencl/opencl.h"
 
@@ -12,7 +13,6 @@ enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, MOST_LANES = 1024, MOST_LOCAL_KB 
 
 static balun_cl_device devices[MOST_DEVICES];
 static int n_devices;
-static balun_error start_error;
 
 // ---- $BALUN_OPENCL
 
@@ -229,17 +229,11 @@ static balun_status find_devices(balun_error *err) {
   return n_devices ? BALUN_OK : balun_fail(err, reason.status, "%s", reason.message);
 }
 
-static void start_once(void) {
-  find_devices(&start_error);
-}
-
 balun_status balun_cl_count(int *count, balun_error *err) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start_once);
-  if (start_error.status != BALUN_OK && err)
-    *err = start_error;
+  static balun_once once = {.start = find_devices};
+  balun_status status = balun_call_once(&once, err);
   *count = n_devices;
-  return start_error.status;
+  return status;
 }
 
 balun_status balun_cl_describe(int ordinal, balun_device_info *info, balun_error *err) {

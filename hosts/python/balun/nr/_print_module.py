@@ -1,4 +1,4 @@
-"""Prints a built-in StableHLO module, for the command line: `python -m ... KIND NUMBER...`."""
+"""Prints a built-in StableHLO module, for the command line: `python -m ... KIND JSON_LIST`."""
 
 import json
 import sys
@@ -8,13 +8,13 @@ from balun.nr import _modules
 from balun.nr.config import Bounds
 
 
-def main(kind: str, *words: str) -> None:
-    numbers = [json.loads(word) for word in words]
+def main(kind: str, listed: str) -> None:
+    arguments = json.loads(listed)
     try:
         if kind in ("demodulator", "channel"):
-            text = _modules.cached(kind, *numbers)
+            text = _modules.cached(kind, *arguments)
         else:
-            text = _modules.inner(kind, Bounds.from_tuple(numbers))
+            text = _modules.inner(kind, Bounds.from_tuple(arguments))
     except Error as error:
         sys.exit(f"balun: {error}")
     sys.stdout.buffer.write(text)
