@@ -12,6 +12,7 @@ endif()
 option(BALUN_TESTS "Build the C tests (needs cmocka)" ${standalone})
 option(BALUN_INSTALL "Install the libraries, headers and package files" ${standalone})
 option(BALUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BALUN_FUZZ "Build the fuzzers of tests/fuzz, with the sanitizers (needs Clang)" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
@@ -25,10 +26,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Asserts stay in every build: a compiler that has gone wrong must not carry on to a wrong result.
 add_compile_options(-Wall -Wextra -Wshadow -UNDEBUG)
 
-if(BALUN_SANITIZE)
+if(BALUN_SANITIZE OR BALUN_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(BALUN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # ---- The library
@@ -98,3 +102,7 @@ if(BALUN_TESTS)
 endif()
 
 add_subdirectory(hosts)
+
+if(BALUN_FUZZ OR (BALUN_TESTS AND TARGET balun_cli AND TARGET balun_cuda))
+  add_subdirectory(tests/fuzz)
+endif()

@@ -4,16 +4,20 @@
 #   make demo     receive a 5G slot on the best device
 #   make test     lint, test-c, test-python, test-frameworks and test-install
 #   make bench    programs timed beside XLA and their floors; DEVICE=cuda, NAMES="fir_400 mvdr"
+#   make fuzz     each parser under libFuzzer and the sanitizers; SECONDS=600, NAMES="ptx saved"
 #   make format   rewrite the sources in the project's style
 
 BUILD ?= build
 PYTHON ?= python3
 DEVICE ?= $(or $(BALUN_DEVICE),$(if $(DRIVER),cuda,cpu))
 JOBS ?= $(shell nproc)
+SECONDS ?= 600
 
 VENV := .venv
 RUN := PYTHONPATH=$(abspath $(BUILD))/python PATH="$(abspath $(BUILD)):$$PATH" $(VENV)/bin/python
 SANITIZED := $(BUILD)-sanitize
+FUZZED := $(BUILD)-fuzz
+FUZZERS = $(or $(NAMES),$(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c)))
 
 # PyTorch pins CUDA libraries that JAX also uses, so the frameworks get their own environment.
 FRAMEWORKS := .venv-frameworks
@@ -31,7 +35,7 @@ CUDA_PACKAGES = $(if $(DRIVER),"jax[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13
 
 C_FILES = $(shell find include src hosts tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cc')
 
-.PHONY: all demo test lint test-c test-python test-frameworks test-install bench format clean \
+.PHONY: all demo test lint test-c test-python test-frameworks test-install bench fuzz format clean \
         build-packages test-packages
 .NOTPARALLEL:
 
@@ -75,13 +79,19 @@ test-frameworks: all $(FRAMEWORKS)/.installed
 test-install: all $(VENV)/.test test-packages
 	tests/install.sh $(BUILD)
 
+fuzz: all $(FUZZED)/build.ninja
+	ninja -C $(FUZZED) -j $(JOBS) $(FUZZERS:=_fuzz)
+	$(RUN) tests/fuzz/seeds.py $(FUZZED)/corpus
+	cd $(FUZZED) && for name in $(FUZZERS); do mkdir -p corpus/$$name; \
+	  ./$${name}_fuzz corpus/$$name -max_total_time=$(SECONDS) -max_len=10000 -timeout=30 || exit; done
+
 format: $(VENV)/.test test-packages
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff check --fix-only
 	$(VENV)/bin/ruff format
 
 clean:
-	rm -rf $(BUILD) $(SANITIZED)
+	rm -rf $(BUILD) $(SANITIZED) $(FUZZED)
 
 # ---- Set-up
 
@@ -118,4 +128,9 @@ $(BUILD)/build.ninja: | build-packages $(VENV)/bin/python
 
 $(SANITIZED)/build.ninja: | build-packages
 	cmake -S . -B $(SANITIZED) -G Ninja -DBALUN_SANITIZE=ON -DBALUN_CLI=OFF -DBALUN_PUREDATA=OFF \
+	  -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g"
+
+$(FUZZED)/build.ninja: | build-packages
+	@tools/apt-install clang libclang-rt-dev
+	cmake -S . -B $(FUZZED) -G Ninja -DBALUN_FUZZ=ON -DCMAKE_C_COMPILER=clang -DBALUN_TESTS=OFF \
 	  -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O1 -g"

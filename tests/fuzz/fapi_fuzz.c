@@ -1,13 +1,7 @@
 // A libFuzzer target for FAPI: any bytes give messages or errors, the reader always moves on, and
-// what it gives can be written and read again. docs/fronthaul.md says how to run it.
-#include <stdlib.h>
-
+// what it gives can be written and read again.
 #include "balun/fapi.h"
-
-static void require(bool condition) {
-  if (!condition)
-    abort();
-}
+#include "fuzz.h"
 
 // Writing touches all of every payload, so the sanitizer sees any that is outside the input.
 static void rewrite(const balun_fapi_message *message) {

@@ -1,5 +1,4 @@
-// A libFuzzer target for CUDA's fat binaries: any bytes give text or a reason. docs/cuda.md says
-// how to run it.
+// A libFuzzer target for CUDA's fat binaries: any bytes give text or a reason.
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,15 +1,7 @@
 // A libFuzzer target for O-RAN frames: any bytes give a verdict, and sections that lie inside the
-// frame and the carrier. The first three bytes are the set-up. docs/fronthaul.md says how to run
-// it.
-#include <stdlib.h>
-#include <string.h>
-
+// frame and the carrier. The first three bytes are the set-up.
 #include "balun/oran.h"
-
-static void require(bool condition) {
-  if (!condition)
-    abort();
-}
+#include "fuzz.h"
 
 // Writing a section again must give frames that read as good.
 static void rewrite(const balun_oran_header *header, balun_oran_setup setup,

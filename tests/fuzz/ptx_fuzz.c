@@ -1,5 +1,4 @@
 // A libFuzzer target for the PTX reader and translator: any text gives source or a message.
-// docs/ptx.md says how to build and run it.
 #include <stdlib.h>
 
 #include "ptx/translate.h"

@@ -1,5 +1,4 @@
 // A libFuzzer target for the StableHLO reader: any text gives a sound graph or a message.
-// docs/stablehlo.md says how to build and run it.
 #include <stdint.h>
 #include <stdlib.h>
 
