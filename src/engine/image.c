@@ -9,16 +9,14 @@
 
 #include "base/digest.h"
 #include "base/numbers.h"
+#include "base/saved.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "engine files are little-endian");
 
 enum { WORD_BYTES = 8 };
 
-// As in PNG, the odd bytes show up a transfer that took the file for text.
-static const char magic[WORD_BYTES] = {'\x89', 'B', 'A', 'L', 'U', 'N', '\r', '\n'};
-
 typedef struct header {
-  char magic[WORD_BYTES];
+  char magic[BALUN_MAGIC_BYTES];
   uint64_t version, file_bytes;
   balun_digest checksum; // of all that follows
 } header;
@@ -31,7 +29,7 @@ static size_t padded(size_t size_bytes) {
 }
 
 bool balun_is_saved_engine(const void *start, size_t size_bytes) {
-  return size_bytes >= sizeof magic && memcmp(start, magic, sizeof magic) == 0;
+  return balun_starts_as(BALUN_SAVED_ENGINE, start, size_bytes);
 }
 
 // ---- Encoding
@@ -154,7 +152,7 @@ balun_status balun_image_encode(const balun_image *image, balun_blob *out, balun
       .file_bytes = w.length,
       .checksum = balun_digest_of(w.data + sizeof head, w.length - sizeof head),
   };
-  memcpy(head.magic, magic, sizeof magic);
+  memcpy(head.magic, balun_saved_magic(BALUN_SAVED_ENGINE), sizeof head.magic);
   put_at(&w, 0, &head, sizeof head);
 
   *out = (balun_blob){w.data, w.length};
@@ -284,8 +282,9 @@ static balun_tuning get_tuning(reader *r) {
 
 static void check_header(reader *r) {
   size_t file_bytes = r->left_bytes;
-  if (!balun_is_saved_engine(r->next, file_bytes))
-    balun_throw(r->arena, BALUN_INVALID, "%s is not a saved Balun engine, or is damaged", r->name);
+  balun_error fault;
+  if (balun_saved_check(BALUN_SAVED_ENGINE, r->name, r->next, file_bytes, &fault) != BALUN_OK)
+    balun_throw(r->arena, fault.status, "%s", fault.message);
 
   header head;
   memcpy(&head, take(r, sizeof head), sizeof head);

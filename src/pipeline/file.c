@@ -4,18 +4,17 @@
 #include <string.h>
 
 #include "base/digest.h"
+#include "base/saved.h"
 #include "pipeline/pipeline.h"
 
 // The later version also names each engine's device. Only a pipeline that needs it is written so.
 enum { ONE_DEVICE_VERSION = 1, VERSION = 2 };
 
 typedef struct header {
-  char magic[8];
+  char magic[BALUN_MAGIC_BYTES];
   int64_t version;
   balun_digest digest; // of all that follows
 } header;
-
-static const char magic[8] = "BALUNPIP";
 
 // ---- Saving
 
@@ -101,7 +100,7 @@ static balun_status save(balun_arena *arena, const balun_pipeline *pipeline, con
   BALUN_EACH (member, pipeline->members)
     put_edges(&out, *member);
 
-  memcpy(head.magic, magic, sizeof magic);
+  memcpy(head.magic, balun_saved_magic(BALUN_SAVED_PIPELINE), sizeof head.magic);
   head.digest = balun_digest_of(out.data + sizeof head, out.length - sizeof head);
   memcpy(out.data, &head, sizeof head);
   return balun_file_write(AT_FDCWD, path, out.data, out.length, BALUN_FILE_KEPT, err);
@@ -240,21 +239,10 @@ static balun_status load(reader *in, balun_error *err) {
   return BALUN_OK;
 }
 
-// Looks at the start first, so that a recording given by mistake is not read whole.
-static balun_status read_file(const char *path, balun_blob *out, balun_error *err) {
-  balun_blob start;
-  BALUN_TRY(balun_file_read(AT_FDCWD, path, sizeof magic, &start, err));
-  bool ours = start.size_bytes == sizeof magic && memcmp(start.data, magic, sizeof magic) == 0;
-  free(start.data);
-  if (!ours)
-    return balun_fail(err, BALUN_INVALID, "%s is not a saved pipeline", path);
-  return balun_file_read(AT_FDCWD, path, SIZE_MAX, out, err);
-}
-
 balun_status balun_pipeline_load(const char *path, balun_device *device, balun_pipeline **out,
                                  balun_error *err) {
   balun_blob bytes = {0};
-  BALUN_TRY(read_file(path, &bytes, err));
+  BALUN_TRY(balun_saved_read(BALUN_SAVED_PIPELINE, path, &bytes, err));
 
   reader in = {.next = bytes.data, .end = bytes.data + bytes.size_bytes};
   balun_error cause;

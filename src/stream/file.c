@@ -4,14 +4,13 @@
 #include <string.h>
 
 #include "base/digest.h"
+#include "base/saved.h"
 #include "stream/stream.h"
 
 enum { VERSION = 1 };
 
-static const char magic[8] = {'\x89', 'B', 'A', 'L', 'S', 'T', '\r', '\n'};
-
 typedef struct header {
-  char magic[8];
+  char magic[BALUN_MAGIC_BYTES];
   uint64_t version;
   balun_digest digest; // of all that follows
 } header;
@@ -23,7 +22,7 @@ typedef struct record {
 } record;
 
 bool balun_is_saved_stream(const void *start, size_t size_bytes) {
-  return size_bytes >= sizeof magic && memcmp(start, magic, sizeof magic) == 0;
+  return balun_starts_as(BALUN_SAVED_STREAM, start, size_bytes);
 }
 
 balun_status balun_stream_save(const balun_stream *stream, const char *path, balun_error *err) {
@@ -49,7 +48,7 @@ balun_status balun_stream_save(const balun_stream *stream, const char *path, bal
 
   header head = {.version = VERSION,
                  .digest = balun_digest_of(data + sizeof head, size_bytes - sizeof head)};
-  memcpy(head.magic, magic, sizeof magic);
+  memcpy(head.magic, balun_saved_magic(BALUN_SAVED_STREAM), sizeof head.magic);
   memcpy(data, &head, sizeof head);
 
   balun_status status = balun_file_write(AT_FDCWD, path, data, size_bytes, BALUN_FILE_KEPT, err);
@@ -129,15 +128,8 @@ balun_status balun_stream_load(const char *path, balun_device *device, balun_str
   if (!device)
     BALUN_TRY(balun_device_open(NULL, &device, err));
 
-  // A file of some other kind may be huge.
   balun_blob file;
-  BALUN_TRY(balun_file_read(AT_FDCWD, path, sizeof magic, &file, err));
-  bool is_stream = balun_is_saved_stream(file.data, file.size_bytes);
-  free(file.data);
-  if (!is_stream)
-    return balun_fail(err, BALUN_INVALID, "%s is not a saved stream", path);
-
-  BALUN_TRY(balun_file_read(AT_FDCWD, path, SIZE_MAX, &file, err));
+  BALUN_TRY(balun_saved_read(BALUN_SAVED_STREAM, path, &file, err));
   reader r = {.path = path, .device = device, .at = file.data, .left_bytes = file.size_bytes};
   balun_status status = read_stream(&r, out, err);
   for (int i = 0; i < r.n_recipes; i++)
