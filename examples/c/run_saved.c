@@ -16,12 +16,6 @@ static void check(balun_status status) {
   }
 }
 
-// A port's elements, on the host and on the device.
-typedef struct buffer {
-  size_t size_bytes;
-  void *host, *memory;
-} buffer;
-
 static void *allocate(size_t size_bytes) {
   void *memory = calloc(size_bytes + 1, 1);
   if (!memory) {
@@ -31,25 +25,26 @@ static void *allocate(size_t size_bytes) {
   return memory;
 }
 
-static buffer make_buffer(balun_device *device, const balun_port *port) {
-  size_t size_bytes = (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
-  buffer b = {size_bytes, allocate(size_bytes), NULL};
-  check(balun_memory_allocate(device, size_bytes, &b.memory, &err));
-  return b;
+static size_t bytes_of(const balun_port *port) {
+  return (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
 }
 
-static void read_file(const char *path, const buffer *b) {
+static balun_host_input read_input(const char *path, const balun_port *port) {
+  size_t size_bytes = bytes_of(port);
+  void *data = allocate(size_bytes);
   FILE *file = fopen(path, "rb");
-  if (!file || fread(b->host, 1, b->size_bytes + 1, file) != b->size_bytes) {
-    fprintf(stderr, "run_saved: %s must be a file of %zu bytes\n", path, b->size_bytes);
+  if (!file || fread(data, 1, size_bytes + 1, file) != size_bytes) {
+    fprintf(stderr, "run_saved: %s must be a file of %zu bytes\n", path, size_bytes);
     exit(1);
   }
   fclose(file);
+  return (balun_host_input){.data = data, .size_bytes = size_bytes};
 }
 
-static void write_file(const char *path, const buffer *b) {
+static void write_output(const char *path, const balun_host_output *output) {
   FILE *file = fopen(path, "wb");
-  if (!file || fwrite(b->host, 1, b->size_bytes, file) != b->size_bytes || fclose(file) != 0) {
+  if (!file || fwrite(output->data, 1, output->size_bytes, file) != output->size_bytes ||
+      fclose(file) != 0) {
     perror(path);
     exit(1);
   }
@@ -57,39 +52,29 @@ static void write_file(const char *path, const buffer *b) {
 
 static void run(balun_engine *engine, char **input_paths, char **output_paths) {
   const balun_engine_info *info = balun_engine_describe(engine);
+  int n_inputs = info->n_inputs, n_outputs = info->n_outputs;
+  balun_host_input *inputs = allocate((size_t)n_inputs * sizeof *inputs);
+  balun_host_output *outputs = allocate((size_t)n_outputs * sizeof *outputs);
+  for (int i = 0; i < n_inputs; i++)
+    inputs[i] = read_input(input_paths[i], &info->inputs[i]);
+  for (int i = 0; i < n_outputs; i++) {
+    outputs[i].size_bytes = bytes_of(&info->outputs[i]);
+    outputs[i].data = allocate(outputs[i].size_bytes);
+  }
+
   balun_context *context;
   check(balun_context_create(engine, &context, &err));
-
-  int n_buffers = info->n_inputs + info->n_outputs;
-  buffer *inputs = allocate((size_t)n_buffers * sizeof(buffer));
-  buffer *outputs = inputs + info->n_inputs;
-
-  for (int i = 0; i < info->n_inputs; i++) {
-    buffer b = inputs[i] = make_buffer(info->device, &info->inputs[i]);
-    read_file(input_paths[i], &b);
-    check(balun_memory_write(info->device, b.memory, b.host, b.size_bytes, &err));
-    check(balun_context_bind_input(context, i, b.memory, b.size_bytes, &err));
-  }
-  for (int i = 0; i < info->n_outputs; i++) {
-    buffer b = outputs[i] = make_buffer(info->device, &info->outputs[i]);
-    check(balun_context_bind_output(context, i, b.memory, b.size_bytes, &err));
-  }
-
-  check(balun_context_run(context, &err));
-  check(balun_context_wait(context, &err));
-
-  for (int i = 0; i < info->n_outputs; i++) {
-    buffer b = outputs[i];
-    check(balun_memory_read(info->device, b.memory, b.host, b.size_bytes, &err));
-    write_file(output_paths[i], &b);
-  }
-
+  check(balun_context_run_from_host(context, n_inputs, inputs, n_outputs, outputs, &err));
   balun_context_destroy(context);
-  for (int i = 0; i < n_buffers; i++) {
-    balun_memory_free(info->device, inputs[i].memory);
-    free(inputs[i].host);
+
+  for (int i = 0; i < n_inputs; i++)
+    free((void *)inputs[i].data);
+  for (int i = 0; i < n_outputs; i++) {
+    write_output(output_paths[i], &outputs[i]);
+    free(outputs[i].data);
   }
   free(inputs);
+  free(outputs);
 }
 
 int main(int argc, char **argv) {

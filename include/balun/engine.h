@@ -116,6 +116,26 @@ BALUN_API balun_status balun_context_bind_output(balun_context *context, int out
 BALUN_API balun_status balun_context_run(balun_context *context, balun_error *err);
 BALUN_API balun_status balun_context_wait(balun_context *context, balun_error *err);
 
+// An array in the host's memory, for the port of that name. Without a name it goes by its position.
+typedef struct balun_host_input {
+  const char *name;
+  const void *data;
+  size_t size_bytes;
+} balun_host_input;
+
+typedef struct balun_host_output {
+  const char *name;
+  void *data;
+  size_t size_bytes;
+} balun_host_output;
+
+// Runs on host memory, whatever the device, and waits. It takes an array for every port, and
+// replaces all bindings. A CPU works in place; elsewhere the first call allocates room for copies.
+BALUN_API balun_status balun_context_run_from_host(balun_context *context, int n_inputs,
+                                                   const balun_host_input *inputs, int n_outputs,
+                                                   const balun_host_output *outputs,
+                                                   balun_error *err);
+
 // From any thread: makes loops that end by their data end now. The present run or wait, and every
 // later one, fails with BALUN_CANCELLED, and outputs are unspecified.
 BALUN_API balun_status balun_context_cancel(balun_context *context, balun_error *err);

@@ -237,6 +237,8 @@ void balun_context_destroy(balun_context *context) {
   if (context->owns_queue)
     balun_queue_destroy(context->queue);
 
+  for (int port = 0; context->bindings && port < context->engine->n_ports; port++)
+    balun_memory_free(context->engine->info.device, context->bindings[port].staging);
   balun_padded_free(context->engine->info.device, context->scratch);
   balun_arena_release(&context->arena);
   balun_engine_destroy(context->engine);

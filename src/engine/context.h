@@ -8,6 +8,7 @@ typedef struct balun_binding {
   char *memory;
   size_t size_bytes;
   size_t needed_bytes; // at the present sizes
+  void *staging;       // ours: where a run from the host copies the port, or NULL
 } balun_binding;
 
 // The pointers of one launch.

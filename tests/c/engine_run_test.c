@@ -36,6 +36,32 @@ static void runs_at_every_size(void **state) {
   balun_test_rig_destroy(&rig);
 }
 
+static void runs_from_the_host(void **state) {
+  balun_test_rig rig = parabola_rig(*state);
+  balun_context *context = rig.context;
+  float x[3] = {1, 2, 3}, y[3] = {0};
+  balun_host_input in = {"x", x, sizeof x};
+  balun_host_output out = {NULL, y, sizeof y};
+  assert_fails(balun_context_run_from_host(context, 1, &in, 1, &out, ERR), BALUN_INVALID,
+               "is bound to 12");
+
+  for (int length = 0; length <= 3; length++) {
+    assert_ok(balun_context_set_size(context, 0, length, ERR));
+    assert_ok(balun_context_run_from_host(context, 1, &in, 1, &out, ERR));
+    for (int i = 0; i < 3; i++)
+      assert_true(y[i] == (i < length ? (3 * x[i] + 1) * x[i] : 0));
+  }
+
+  assert_fails(balun_context_run_from_host(context, 1, &in, 0, NULL, ERR), BALUN_INVALID,
+               "the engine has 1 and 1");
+  in.data = NULL;
+  assert_fails(balun_context_run_from_host(context, 1, &in, 1, &out, ERR), BALUN_INVALID, "NULL");
+  in.name = "X";
+  assert_fails(balun_context_run_from_host(context, 1, &in, 1, &out, ERR), BALUN_INVALID,
+               "no array has the name of input 0, \"x\"");
+  balun_test_rig_destroy(&rig);
+}
+
 // Many runs are in flight at once, each with bindings and a size of its own.
 static void rebinding_affects_later_runs_only(void **state) {
   enum { RUNS = 200, STRIDE = 256 };
@@ -220,6 +246,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(describes_its_ports_and_kernels),
       cmocka_unit_test(runs_at_every_size),
+      cmocka_unit_test(runs_from_the_host),
       cmocka_unit_test(rebinding_affects_later_runs_only),
       cmocka_unit_test(keeps_order_with_other_streams),
       cmocka_unit_test(threads_share_an_engine),
