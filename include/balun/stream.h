@@ -57,6 +57,10 @@ BALUN_API void balun_stream_destroy(balun_stream *stream); // NULL is fine
 // Valid, and kept up to date, as long as the stream.
 BALUN_API const balun_stream_info *balun_stream_describe(const balun_stream *stream);
 
+// The engines that samples pass through, from 0, or NULL past the last: to explain or profile them.
+// They are the stream's, until it is destroyed or a setting changes.
+BALUN_API balun_engine *balun_stream_engine(const balun_stream *stream, int number);
+
 // Exactly how many samples come from a push of `count` now, and from finishing now. -1 if `count`
 // is negative or the answer too large.
 BALUN_API int64_t balun_stream_push_yields(const balun_stream *stream, int64_t count);

@@ -135,6 +135,9 @@ static balun_status find_rates(balun_stream_stage *s, balun_error *err) {
   bool even = s->results_per_step > 0;
   for (int64_t steps = s->resizes ? 1 : s->most_steps; even && steps <= s->most_steps; steps++)
     even = results_of(s, steps) == steps * s->results_per_step;
+  if (!even && s->most_steps > 1 && s->resizes && results_of(s, 1) == results_of(s, s->most_steps))
+    return REFUSE("the output has one length for a block of any length: the block needs a static "
+                  "length, which Python's frame= gives it");
   if (!even)
     return REFUSE("the output must grow evenly with each step of %" PRId64
                   " samples: check the step and the history",
@@ -236,4 +239,8 @@ void balun_stream_destroy(balun_stream *stream) {
 
 const balun_stream_info *balun_stream_describe(const balun_stream *stream) {
   return &stream->info;
+}
+
+balun_engine *balun_stream_engine(const balun_stream *stream, int number) {
+  return number >= 0 && number < stream->n_stages ? stream->stages[number].machine->engine : NULL;
 }

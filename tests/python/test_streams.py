@@ -252,8 +252,23 @@ def test_a_nan_in_an_earlier_run_leaves_no_trace_after_a_reset(device):
         (lambda: balun.stream(lambda s, x: x), r"must return \(state, out\)"),
         (lambda: balun.stream(lambda s, x: (x[0], x), 0.0), "must keep its type"),
         (lambda: balun.stream(lambda s, x: (s, x[::2])), "grow evenly"),
+        (lambda: balun.stream(lambda s, x: (s, x.sum(keepdims=True))), "frame="),
+        (lambda: balun.stream(lambda s, x: (s, (x, x))), "got tuple: stack them"),
     ],
 )
 def test_mistakes_are_named(attempt, words):
     with pytest.raises(balun.Error, match=words):
         attempt()
+
+
+def test_a_file_of_another_kind_is_named(tmp_path):
+    stream = blocks.delay(1)
+    stream.save(tmp_path / "stream")
+    (engine,) = stream.engines
+    engine.save(tmp_path / "engine")
+
+    with pytest.raises(balun.Error, match=r"but a saved stream: open it with balun\.load_stream"):
+        balun.load(tmp_path / "stream")
+    for load in balun.load_stream, balun.Pipeline.load:
+        with pytest.raises(balun.Error, match="but a saved engine"):
+            load(tmp_path / "engine")

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from balun import _core
+from balun._array import Array
 from balun._compile import _require_jax, compile
 from balun._core import Error
-from balun._engine import Path
+from balun._engine import Engine, Path
 from balun._foreign import is_random_key
 from balun._info import Device, dtype_named
 from balun._nvrtc import use_installed_nvrtc
@@ -63,6 +64,15 @@ class Stream:
     def save(self, path: Path) -> None:
         """Write what the stream does, atomically, for `load_stream`, `balun run` or C."""
         self._handle.save(os.fsencode(path))
+
+    @property
+    def engines(self) -> tuple[Engine, ...]:
+        """What samples pass through, to time or explain. Each takes its states, then a block."""
+        engines: list[Engine] = []
+        with self._lock:
+            while engine := self._handle.engine(len(engines), Engine, Array):
+                engines.append(engine._complete(None))
+        return tuple(engines)
 
     @property
     def samples_in(self) -> int:
@@ -157,7 +167,8 @@ def stream(
         if after_tree != tree:
             raise Error(f"the state must keep its structure {tree}, got {after_tree}")
         if not hasattr(result[1], "shape"):
-            raise Error(f"a stream's output must be one array, got {type(result[1]).__name__}")
+            kind = type(result[1]).__name__
+            raise Error(f"a stream's output must be one array, got {kind}: stack them on axis 1")
         return [*after, result[1]]
 
     block = jax.ShapeDtypeStruct((length, *shape), np.dtype(dtype))

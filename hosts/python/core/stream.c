@@ -205,6 +205,18 @@ static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(args)) {
                        (unsigned long long)info->samples_in, (unsigned long long)info->samples_out);
 }
 
+// engine(number, type, array_type) gives None past the last.
+static PyObject *engine_at(PyObject *self, PyObject *args) {
+  int number;
+  PyTypeObject *type, *array_type;
+  if (!PyArg_ParseTuple(args, "iO!O!", &number, &PyType_Type, &type, &PyType_Type, &array_type))
+    return NULL;
+
+  balun_engine *engine = balun_stream_engine(stream_of(self), number);
+  return engine ? balun_py_wrap_engine(type, array_type, balun_engine_retain(engine))
+                : Py_NewRef(Py_None);
+}
+
 // A count of None stands for finishing.
 static PyObject *yields(PyObject *self, PyObject *count) {
   if (count == Py_None)
@@ -271,6 +283,7 @@ static PyMethodDef methods[] = {
     {"from_blocks", from_blocks, METH_VARARGS | METH_CLASS, NULL},
     {"set", set, METH_VARARGS, NULL},
     {"describe", describe, METH_NOARGS, NULL},
+    {"engine", engine_at, METH_VARARGS, NULL},
     {"yields", yields, METH_O, NULL},
     {"push", push, METH_VARARGS, NULL},
     {"reset", reset, METH_NOARGS, NULL},
