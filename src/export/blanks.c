@@ -1,5 +1,5 @@
 // What goes into the templates' blanks: an engine's ports, kernels and loops, printed as C. Users'
-// names appear only as string literals, in comments too.
+// names appear only as string literals, in comments too, or cut down to letters and digits.
 #include <inttypes.h>
 #include <string.h>
 
@@ -16,6 +16,10 @@ static balun_text *blank(balun_project *p, const char *name) {
 
 static void set_number(balun_project *p, const char *name, int64_t value) {
   balun_print(blank(p, name), "%" PRId64, value);
+}
+
+static char capital(char c) {
+  return (char)(c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c);
 }
 
 // A question mark could start a trigraph.
@@ -115,6 +119,45 @@ static void describe_ports(balun_project *p, balun_text *summary) {
   set_number(p, "n_outputs", p->engine->info.n_outputs);
 }
 
+// "result['peak_db']" gives OUTPUT_PEAK_DB.
+static const char *identifier_of(const balun_project *p, int port) {
+  const char *name = p->engine->ports[port].name;
+  if (strncmp(name, "result", 6) == 0 && (name[6] == '[' || name[6] == '.'))
+    name += 6;
+
+  balun_text text = {.arena = p->arena};
+  balun_print(&text, "%s", port < p->engine->info.n_inputs ? "INPUT" : "OUTPUT");
+  bool starts_word = true;
+  for (const char *c = name; *c; c++) {
+    char letter = capital(*c);
+    bool is_kept = (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9');
+    if (is_kept)
+      balun_print(&text, "%s%c", starts_word ? "_" : "", letter);
+    starts_word = !is_kept;
+  }
+  return text.data;
+}
+
+// Ports whose names give the same identifier have none.
+static void number_ports(balun_project *p, const char *prefix) {
+  balun_table uses = {0};
+  for (int i = 0; i < p->engine->n_ports; i++) {
+    const char *identifier = identifier_of(p, i);
+    void **count = balun_table_slot(p->arena, &uses, identifier, strlen(identifier));
+    if (!*count)
+      *count = BALUN_NEW(p->arena, int, 1);
+    ++*(int *)*count;
+  }
+
+  balun_text *text = blank(p, "port_numbers");
+  int n_inputs = p->engine->info.n_inputs;
+  for (int i = 0; i < p->engine->n_ports; i++) {
+    const char *identifier = identifier_of(p, i);
+    if (*(int *)balun_table_find(&uses, identifier, strlen(identifier)) == 1)
+      balun_print(text, "  %s_%s = %d,\n", prefix, identifier, i < n_inputs ? i : i - n_inputs);
+  }
+}
+
 // ---- Kernels
 
 static void print_arguments(const balun_project *p, balun_text *text, const balun_launch *launch) {
@@ -212,7 +255,8 @@ static void describe_build(balun_project *p) {
 
   balun_text *capitals = blank(p, "NAME");
   for (const char *c = p->name; *c; c++)
-    balun_print(capitals, "%c", *c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
+    balun_print(capitals, "%c", capital(*c));
+  number_ports(p, capitals->data);
 
   balun_text *flags = blank(p, "flags");
   int n_flags = p->is_cuda ? BALUN_COUNT(balun_cuda_flags) : BALUN_COUNT(balun_cpu_flags);

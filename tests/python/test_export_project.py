@@ -173,6 +173,12 @@ def test_names_stay_text(device):
     assert_same_bits(engine, noise(4))
 
 
+def test_ports_have_constants_unless_their_names_clash(tmp_path):
+    balun.compile(lambda x: {"Peak dB": x, "a": x, "A": x}, noise(4), device="cpu").export("rx")
+    header = (tmp_path / "rx/include/rx_engine.h").read_text()
+    assert "  RX_ENGINE_INPUT_X = 0,\n  RX_ENGINE_OUTPUT_PEAK_DB = 1,\n};" in header
+
+
 def test_a_cuda_project_builds_without_a_gpu(nvrtc):
     if not shutil.which("nvcc"):
         pytest.skip("the CUDA toolkit is not installed")
