@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(balun_examples LANGUAGES C)
 
-find_package(balun 0.1 REQUIRED)
+find_package(balun REQUIRED)
 
 add_executable(run_saved run_saved.c)
 target_link_libraries(run_saved PRIVATE balun::balun)
