@@ -1,8 +1,8 @@
 // A libFuzzer target for saved graphs, with the custom ops and tapes in them: any bytes under a
 // right checksum give a message, or a graph that can be saved and read again.
 #include "fuzz.h"
+#include "graph/portable/format.h"
 #include "graph/portable/serialize.h"
-#include "graph/portable/serialize_format.h"
 
 static void save_and_read(balun_arena *arena, const balun_graph *g) {
   BALUN_CATCH(arena, );

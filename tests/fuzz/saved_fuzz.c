@@ -9,7 +9,7 @@
 #include "base/digest.h"
 #include "engine/candidate.h"
 #include "fuzz.h"
-#include "graph/portable/serialize_format.h"
+#include "graph/portable/format.h"
 
 enum { WORD = 8, MOST_MEMORY_BYTES = 1 << 22 };
 
