@@ -86,8 +86,7 @@ typedef struct balun_ptx_launch {
 BALUN_API balun_status balun_ptx_kernel_prepare(balun_ptx_kernel *kernel,
                                                 const balun_ptx_launch *launch, balun_error *err);
 
-// Prepares the kernel, and queues it on a queue of the module's device. On OpenCL a kernel can use
-// the addresses in its parameters and those of variables, but none that the host put in memory.
+// Prepares the kernel, and queues it on a queue of the module's device.
 BALUN_API balun_status balun_ptx_kernel_launch(balun_ptx_kernel *kernel, balun_queue *queue,
                                                const balun_ptx_launch *launch, balun_error *err);
 

@@ -151,7 +151,7 @@ typedef struct balun_ptx_variable {
   int id;
   int slot; // in sets of live variables, or -1 if it never passes between blocks
   bool is_wide;
-  bool outlasts_pause; // it is live at a barrier or a yield
+  bool outlasts_pause; // it is live at a barrier, a yield or such a meeting as may wait
   balun_ptx_shape shape;
 
   // While lowering: the last block that used it, and its value there.
@@ -169,6 +169,7 @@ typedef struct balun_ptx_op {
   const char *text;
   balun_ptx_variable *variable;
   balun_ptx_shape shape;
+  bool is_aligned; // of a meeting: all lanes of the warp come to this very one
 
   // Of an access to memory.
   balun_ptx_space space;
@@ -197,6 +198,7 @@ typedef struct balun_ptx_block {
   uint64_t *live;    // the variables that matter at its start
   uint64_t *waiting; // the blocks, all later, at which other lanes may wait while it runs
   bool is_awaited;   // lanes may wait at it
+  bool has_meeting;  // at which lanes may have to wait for some that are elsewhere
 } balun_ptx_block;
 
 typedef struct balun_ptx_code {
@@ -208,6 +210,7 @@ typedef struct balun_ptx_code {
   int n_ops, n_variables;
   bool uses_window[BALUN_PTX_TABLE + 1];
   bool has_float64;
+  bool meets_apart; // lanes may have to meet from different places
 
   int warp_lanes;   // that run together: 32, or 1
   int vector_lanes; // or 0, if lanes are threads
@@ -236,6 +239,8 @@ void balun_ptx_lower(balun_ptx_code *code);
 void balun_ptx_order_blocks(balun_ptx_code *code);
 void balun_ptx_find_live(balun_ptx_code *code);
 void balun_ptx_find_shapes(balun_ptx_code *code);
+void balun_ptx_find_meetings(balun_ptx_code *code);
+void balun_ptx_find_stored_pointers(balun_ptx_code *code);
 void balun_ptx_print_vectors(balun_ptx_code *code, balun_text *text);
 void balun_ptx_print_threads(balun_ptx_code *code, balun_text *text);
 
@@ -244,6 +249,8 @@ bool balun_ptx_any(const balun_ptx_code *code, int first, int last,
                    bool (*test)(const balun_ptx_op *op));
 // Whether an operation needs the lanes of a warp to have come equally far.
 bool balun_ptx_needs_warp(const balun_ptx_op *op);
+// Whether it waits for the lanes of its mask, wherever they are.
+bool balun_ptx_is_meeting(const balun_ptx_op *op);
 // The first block at which lanes may wait while `b` runs, or the number of blocks.
 int balun_ptx_first_waiting(const balun_ptx_code *code, const balun_ptx_block *b);
 // Whether lanes that wait while `b` runs need the variable as it is.

@@ -145,6 +145,10 @@ balun_ptx_translation balun_ptx_translate(balun_arena *arena, const balun_ptx_re
     choose_vectors(&code);
   balun_ptx_find_live(&code);
   balun_ptx_find_shapes(&code);
+  if (!balun_ptx_is_nvidia(request->target))
+    balun_ptx_find_meetings(&code);
+  if (request->host_addresses)
+    balun_ptx_find_stored_pointers(&code);
 
   balun_text text = {.arena = arena};
   (on_threads ? balun_ptx_print_threads : balun_ptx_print_vectors)(&code, &text);

@@ -24,6 +24,13 @@ typedef struct balun_ptx_report {
   uint32_t assertion_line, assertion, assertion_file;
 } balun_ptx_report;
 
+// Where the host has addresses of its own, as on OpenCL: `first`, plus a buffer's number above an
+// offset into it.
+typedef struct balun_ptx_host_addresses {
+  uint64_t first;
+  int offset_bits, most_buffers;
+} balun_ptx_host_addresses;
+
 typedef struct balun_ptx_request {
   const balun_ptx_program *program;
   const balun_ptx_function *kernel;
@@ -31,6 +38,7 @@ typedef struct balun_ptx_request {
   const char *name; // of the function in the source
   uint32_t block[3];
   bool has_dynamic_shared; // the launch asks for some, which lies after the static, declared or not
+  const balun_ptx_host_addresses *host_addresses; // or NULL, if kernels use the same
 
   // If set, the kernel has this one launch and no module. Its parameters are all pointers, and are
   // the call's; its variables are constants in the source; and it neither prints nor reports.
@@ -48,6 +56,11 @@ typedef struct balun_ptx_translation {
   // Where each of the call's pointers and scalars is, among the parameters and the extras. The
   // kernel adds a pointer to the scalars in the same place, so either it or they must be zero.
   BALUN_LIST(int) pointers, scalars;
+
+  // If set, the kernel works in the host's addresses. It takes them from the scalars alone, and has
+  // one more pointer, to the true address of each buffer by its number.
+  bool looks_up_addresses;
+  bool follows_stored_pointers; // and so may reach buffers that are not among its arguments
 } balun_ptx_translation;
 
 // These throw. The first finds only how much shared and local memory the kernel needs.

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "device/opencl/opencl.h"
 #include "engine/cache.h"
 #include "ptx_module/module.h"
 
@@ -113,6 +114,14 @@ static size_t most_shared_bytes(const balun_device *device) {
   return device->target.lanes_are_threads && own < limit ? own : limit;
 }
 
+static const balun_ptx_host_addresses opencl_addresses = {
+    BALUN_CL_FIRST_ADDRESS, BALUN_CL_OFFSET_BITS, BALUN_CL_MOST_BUFFERS};
+
+// Other drivers may give a kernel only the buffers that are its arguments.
+static bool keeps_buffers_in_reach(const balun_device *device) {
+  return !device->info.is_gpu || strstr(device->info.driver, "NVIDIA") || device->info.compile_only;
+}
+
 static balun_status add_variant(balun_arena *arena, balun_ptx_kernel *kernel,
                                 const balun_ptx_launch *launch, balun_error *err) {
   BALUN_CATCH(arena, balun_pass_on(arena, err));
@@ -120,7 +129,14 @@ static balun_status add_variant(balun_arena *arena, balun_ptx_kernel *kernel,
   const uint32_t *block = launch->block;
   balun_ptx_request request = request_for(kernel, block);
   request.has_dynamic_shared = launch->shared_bytes > 0;
+  request.host_addresses = device->info.kind == BALUN_DEVICE_OPENCL ? &opencl_addresses : NULL;
   balun_ptx_translation t = balun_ptx_translate(arena, &request);
+  if (t.follows_stored_pointers && !keeps_buffers_in_reach(device))
+    return balun_fail(err, BALUN_UNSUPPORTED,
+                      "kernel %.400s follows pointers that it reads from memory, which %s does not "
+                      "allow through OpenCL",
+                      kernel->function->name, device->info.model);
+
   balun_source source = {request.name, t.source, t.call_local_bytes, true};
   source.local_bytes += t.has_dynamic_shared ? most_shared_bytes(device) - t.shared_bytes : 0;
   BALUN_TRY(show_source(arena, device, &request, t.source, err));
@@ -135,6 +151,7 @@ static balun_status add_variant(balun_arena *arena, balun_ptx_kernel *kernel,
                            t.shared_bytes,
                            t.call_local_bytes,
                            t.has_dynamic_shared,
+                           t.looks_up_addresses,
                            t.pointers.count,
                            t.scalars.count};
   for (int i = 0; i < n_offsets; i++)
@@ -217,15 +234,12 @@ static void lay_out(const balun_ptx_kernel *kernel, const balun_ptx_launch *laun
   memcpy(words + extras_start, &extras, sizeof extras);
 }
 
-// Moves eight bytes out of the words if they are an address in one of the device's buffers.
-static void *take_pointer(balun_device *device, char *at) {
+// Eight bytes of the words, if they are an address in one of the device's buffers.
+static void *pointer_at(balun_device *device, const char *at) {
   void *pointer;
   size_t offset_bytes;
   memcpy(&pointer, at, sizeof pointer);
-  if (!pointer || !balun_memory_native(device, pointer, &offset_bytes))
-    return NULL;
-  memset(at, 0, sizeof pointer);
-  return pointer;
+  return pointer && balun_memory_native(device, pointer, &offset_bytes) ? pointer : NULL;
 }
 
 balun_status balun_ptx_kernel_launch(balun_ptx_kernel *kernel, balun_queue *queue,
@@ -242,8 +256,14 @@ balun_status balun_ptx_kernel_launch(balun_ptx_kernel *kernel, balun_queue *queu
 
   void *pointers[v->n_pointers + 1];
   int32_t scalars[v->n_scalars + 1];
-  for (int i = 0; i < v->n_pointers; i++)
-    pointers[i] = take_pointer(kernel->module->device, words + v->offsets[i]);
+  balun_device *device = kernel->module->device;
+  for (int i = 0; i < v->n_pointers; i++) {
+    pointers[i] = pointer_at(device, words + v->offsets[i]);
+    if (pointers[i] && !v->looks_up_addresses)
+      memset(words + v->offsets[i], 0, sizeof *pointers);
+  }
+  if (v->looks_up_addresses)
+    BALUN_TRY(balun_cl_true_addresses(device->handle, &pointers[v->n_pointers], err));
   for (int i = 0; i < v->n_scalars; i++)
     memcpy(&scalars[i], words + v->offsets[v->n_pointers + i], sizeof *scalars);
 
@@ -252,7 +272,7 @@ balun_status balun_ptx_kernel_launch(balun_ptx_kernel *kernel, balun_queue *queu
       .groups = (int64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
       .lanes = (int)(launch->block[0] * launch->block[1] * launch->block[2]),
       .local_bytes = v->call_local_bytes + (v->has_dynamic_shared ? launch->shared_bytes : 0),
-      .n_pointers = v->n_pointers,
+      .n_pointers = v->n_pointers + v->looks_up_addresses,
       .n_scalars = v->n_scalars,
       .pointers = pointers,
       .scalars = scalars,

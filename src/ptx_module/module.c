@@ -51,28 +51,6 @@ static balun_status read_texts(balun_ptx_module *m, int n_texts, const balun_ptx
 
 // ---- Variables
 
-// On OpenCL only a kernel knows where a buffer is, so one is asked.
-static balun_status find_true_address(balun_ptx_module *m, balun_queue *queue, uint64_t *address,
-                                      balun_error *err) {
-  *address = (uintptr_t)m->memory;
-  if (m->device->info.language != BALUN_LANGUAGE_OPENCL)
-    return BALUN_OK;
-
-  balun_source source = {.name = "where",
-                         .text = "__kernel void where(__global ulong *p) { *p = (ulong)p; }"};
-  void *pointer = m->memory;
-  balun_kernel_call call = {.groups = 1, .lanes = 1, .n_pointers = 1, .pointers = &pointer};
-  BALUN_TRY(balun_executable_create(m->device, &source, &call.executable, err));
-  balun_status status = balun_queue_launch(queue, &call, err);
-  if (status == BALUN_OK)
-    status = balun_queue_wait(queue, err);
-  balun_executable_destroy(call.executable);
-  BALUN_TRY(status);
-
-  BALUN_TRY(balun_memory_read(m->device, m->memory, address, sizeof *address, err));
-  return balun_memory_write(m->device, m->memory, &(uint64_t){0}, sizeof *address, err);
-}
-
 // The address of a function stays 0: no kernel that calls through one is translated.
 static void relocate(balun_ptx_symbol *v, uint64_t module_address) {
   BALUN_EACH (r, v->relocations) {
@@ -87,12 +65,9 @@ static void relocate(balun_ptx_symbol *v, uint64_t module_address) {
 
 static balun_status fill_variables(balun_ptx_module *m, balun_queue *queue, balun_error *err) {
   BALUN_TRY(balun_queue_fill(queue, m->memory, 0, balun_ptx_output_start(&m->program), err));
-  uint64_t address = 0;
   BALUN_EACH (item, m->program.variables) {
     balun_ptx_symbol *v = *item;
-    if (v->relocations.count && !address)
-      BALUN_TRY(find_true_address(m, queue, &address, err));
-    relocate(v, address);
+    relocate(v, (uintptr_t)m->memory);
     if (v->initial.count)
       BALUN_TRY(balun_queue_copy(queue, m->memory + v->offset_bytes, v->initial.items,
                                  (size_t)v->initial.count, err));

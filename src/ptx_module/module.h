@@ -12,7 +12,7 @@ typedef struct balun_ptx_variant {
   uint32_t block[3];
   balun_executable *executable;
   size_t shared_bytes, call_local_bytes;
-  bool has_dynamic_shared;
+  bool has_dynamic_shared, looks_up_addresses;
   int n_pointers, n_scalars;
   int offsets[]; // of the pointers and then the scalars, in the words of a launch
 } balun_ptx_variant;

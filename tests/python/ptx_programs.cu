@@ -159,3 +159,44 @@ KERNEL talk(int n) {
   if (threadIdx.x == 7)
     __assertfail("n < 7", "talk.cu", 12, "talk", 1);
 }
+
+// ---- Pointers in memory
+
+KERNEL add_rows(int *sums, const int *const *rows, int n_rows) {
+  for (int i = 0; i < n_rows; i++)
+    sums[threadIdx.x] += rows[i][threadIdx.x];
+}
+
+struct node {
+  node *next;
+  int *count;
+};
+
+KERNEL walk(node *first) {
+  for (node *n = first; n; n = n->next)
+    __nvvm_atom_add_gen_i(n->count, 1);
+}
+
+KERNEL point_at(int **pointers, int *x) {
+  pointers[threadIdx.x] = x + threadIdx.x;
+}
+
+KERNEL find(long *places, int *const *pointers, int *x) {
+  places[threadIdx.x] = pointers[threadIdx.x] == x ? -1 : pointers[threadIdx.x] - x;
+}
+
+DEVICE int *target;
+
+KERNEL fill_target() {
+  target[threadIdx.x] = threadIdx.x;
+}
+
+struct limits {
+  int count;
+  float most;
+};
+
+KERNEL clip(float *x, limits l) {
+  if (threadIdx.x < l.count && x[threadIdx.x] < l.most)
+    x[threadIdx.x] = 1;
+}

@@ -154,6 +154,38 @@ def test_variables(gpu, module):
         gpu.variable(module, "nothing")
 
 
+def test_pointers_that_the_host_stored(gpu, module):
+    x = rng.integers(1000, size=(200, 9), dtype=np.int32)
+    for n_rows in (3, 200):  # the second launch meets buffers that are new, or in old places
+        rows = [gpu.put(row) for row in x[-n_rows:]]
+        pointers = np.uint64([row.value + 4 for row in rows])
+        sums, _ = gpu.run(module, "add_rows", 1, 8, zeros(8), pointers, np.int32(n_rows))
+        assert np.array_equal(sums, x[-n_rows:, 1:].sum(0))
+        for row in rows:
+            gpu.free(row)
+
+    counts, node = gpu.put(zeros(3)), gpu.put(np.uint64([0, 0]))
+    gpu.write(node, np.uint64([0, counts.value + 8]))
+    gpu.run(module, "walk", 2, 5, np.uint64([node.value, counts.value]))
+    assert gpu.get(counts, zeros(3)).tolist() == [10, 0, 10]
+
+    gpu.write(gpu.variable(module, "target"), np.uint64([counts.value]))
+    gpu.run(module, "fill_target", 1, 3)
+    assert gpu.get(counts, zeros(3)).tolist() == [0, 1, 2]
+
+
+def test_kernels_and_the_host_agree_on_pointers(gpu, module):
+    x = gpu.put(zeros(4))
+    (pointers,) = gpu.run(module, "point_at", 1, 4, np.zeros(4, np.uint64), x)
+    assert pointers.tolist() == [x.value + 4 * i for i in range(4)]
+    assert gpu.run(module, "find", 1, 4, np.zeros(4, int), pointers, x)[0].tolist() == [-1, 1, 2, 3]
+
+
+def test_a_structure_is_not_taken_for_a_pointer(gpu, module):
+    limits = np.array((3, np.inf), [("count", "i4"), ("most", "f4")])[()]
+    assert gpu.run(module, "clip", 1, 4, np.full(4, 9, "f4"), limits)[0].tolist() == [1, 1, 1, 9]
+
+
 def test_printf_and_assert(gpu, module):
     gpu.run(module, "talk", 1, 4, np.int32(2))
     assert sorted(gpu.flush(module)) == [f"t{t}:   -2% {t / 2:.2f} 10000000000!\n" for t in (0, 1)]

@@ -54,11 +54,14 @@ def random_blocks(rng):
     ]
 
 
-def text_of(blocks):
+def text_of(blocks, meets):
+    """Where lanes meet, each waits for all others, wherever those are, and no value changes."""
+    meeting = "bar.warp.sync -1;" if meets else ""
     lines = []
     for i, (steps, (sign, term, factor), (tested, bound), target) in enumerate(blocks):
         lines += [f"B{i}:", *(f"{name} {d}, {a}, {b};" for name, d, a, b in steps)]
-        lines += [f"cvt.{sign}64.{sign}32 wide, {term}; mad.lo.u64 sum{i}, wide, {factor}, 9;"]
+        lines += [f"cvt.{sign}64.{sign}32 wide, {term}; {meeting}"]
+        lines += [f"mad.lo.u64 sum{i}, wide, {factor}, 9;"]
         lines += [f"setp.lt.s32 p, {tested}, {signed(bound)};"]
         if target <= i:
             lines += [f"add.u32 fuel, fuel, 1; setp.lt.and.u32 p, fuel, {FUEL}, p;"]
@@ -109,5 +112,5 @@ def test_random_kernels(device, seeds):
             for i in range(3 * width * height)
         ]
         empty = np.zeros(np.shape(wanted), np.uint64)
-        (got,) = gpu.run(gpu.load(text_of(blocks)), "k", 3, (width, height), empty)
+        (got,) = gpu.run(gpu.load(text_of(blocks, seed % 3 == 0)), "k", 3, (width, height), empty)
         assert got.tolist() == wanted, f"seed {seed}"

@@ -7,10 +7,7 @@
 
 #include "device/opencl/opencl.h"
 
-enum { OFFSET_BITS = 38, NUMBER_BITS = 17, MOST_BUFFERS = 1 << NUMBER_BITS };
-
-// Nor has any likely number: a PTX kernel's arguments are told from addresses by their values.
-static const uintptr_t mark = (uintptr_t)0xff << (OFFSET_BITS + NUMBER_BITS);
+enum { OFFSET_BITS = BALUN_CL_OFFSET_BITS, MOST_BUFFERS = BALUN_CL_MOST_BUFFERS };
 
 typedef struct allocation {
   const balun_cl_device *device; // NULL while its number is free
@@ -28,13 +25,17 @@ typedef struct pinned {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation table[MOST_BUFFERS];
 static int n_used, first_free = -1;
-static uint64_t last_serial;
-static _Atomic uint64_t n_releases;
+static _Atomic uint64_t last_serial, n_releases;
 
 // ---- Addresses
 
+static void *address_of(int number) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return (void *)(BALUN_CL_FIRST_ADDRESS + ((uintptr_t)number << OFFSET_BITS));
+}
+
 static allocation *allocation_at(const void *address) {
-  uintptr_t number = ((uintptr_t)address - mark) >> OFFSET_BITS;
+  uintptr_t number = ((uintptr_t)address - BALUN_CL_FIRST_ADDRESS) >> OFFSET_BITS;
   return number < MOST_BUFFERS ? &table[number] : NULL;
 }
 
@@ -76,7 +77,7 @@ static balun_status give_address(const balun_cl_device *device, void *buffer, si
     return balun_fail(err, BALUN_NO_MEMORY, "there can be %d buffers, of less than 256 GiB each",
                       MOST_BUFFERS);
   }
-  *out = (void *)(mark + ((uintptr_t)number << OFFSET_BITS)); // NOLINT(performance-no-int-to-ptr)
+  *out = address_of(number);
   return BALUN_OK;
 }
 
@@ -108,13 +109,14 @@ void balun_cl_release(void *device, void *memory) {
   allocation *a = allocation_at(memory);
   if (!a || a->device != device)
     return;
-  balun_cl.clReleaseMemObject(a->buffer);
 
   pthread_mutex_lock(&lock);
+  void *buffer = a->buffer;
   *a = (allocation){.next_free = first_free};
   first_free = (int)(a - table);
   n_releases++;
   pthread_mutex_unlock(&lock);
+  balun_cl.clReleaseMemObject(buffer);
 }
 
 balun_status balun_cl_wrap(void *device, void *buffer, size_t size_bytes, void **out,
@@ -136,6 +138,51 @@ void *balun_cl_native_memory(void *device, const void *memory, size_t *offset_by
   balun_cl_find(device, memory, 0, &place, NULL);
   *offset_bytes = place.offset_bytes;
   return place.buffer;
+}
+
+// ---- True addresses, which only a kernel can tell
+
+static balun_status start_locating(balun_cl_device *d, balun_error *err) {
+  static const balun_source source = {
+      .name = "locate",
+      .text = "__kernel void locate(__global ulong *all, __global char *one, int number) {\n"
+              "  all[number] = (ulong)one;\n"
+              "}\n"};
+  if (!d->locator.function)
+    BALUN_TRY(balun_cl_load(d, &source, NULL, 0, &d->locator, err));
+  if (!d->true_addresses)
+    BALUN_TRY(balun_cl_allocate(d, MOST_BUFFERS * sizeof(uint64_t), &d->true_addresses, err));
+  return BALUN_OK;
+}
+
+static balun_status locate_new_buffers(balun_cl_device *d, balun_error *err) {
+  for (int32_t number = 0; number < n_used; number++) {
+    if (table[number].device != d || table[number].serial <= d->located_serial)
+      continue;
+    void *pointers[] = {d->true_addresses, address_of(number)};
+    balun_kernel_call call = {&d->locator,       .groups = 1,    .lanes = 1,
+                              .n_pointers = 2,   .n_scalars = 1, .pointers = pointers,
+                              .scalars = &number};
+    BALUN_TRY(balun_cl_launch(d, d->queue, &call, err));
+  }
+  BALUN_CL_TRY(clFinish, d->queue);
+  d->located_serial = last_serial;
+  return BALUN_OK;
+}
+
+balun_status balun_cl_true_addresses(balun_cl_device *device, void **out, balun_error *err) {
+  static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&start_lock);
+  balun_status status = start_locating(device, err);
+  pthread_mutex_unlock(&start_lock);
+
+  if (status == BALUN_OK && device->located_serial != last_serial) {
+    pthread_mutex_lock(&lock);
+    status = locate_new_buffers(device, err);
+    pthread_mutex_unlock(&lock);
+  }
+  *out = device->true_addresses;
+  return status;
 }
 
 // ---- Pinned memory

@@ -17,6 +17,11 @@ typedef struct balun_cl_device {
   void *queue;                      // for work that is complete when its call returns
   balun_cl_recording_api recording; // NULLs if it has no command buffers
   bool replays_overlap;             // a command buffer can be queued while it is pending
+
+  // Once balun_cl_true_addresses has been called.
+  balun_executable locator;
+  void *true_addresses;
+  _Atomic uint64_t located_serial; // of the last allocation that is in there
 } balun_cl_device;
 
 // devices.c
@@ -26,6 +31,12 @@ balun_status balun_cl_open(const balun_device_info *info, void **device,
                            balun_native_device *native, balun_error *err);
 
 // memory.c
+enum { BALUN_CL_OFFSET_BITS = 38, BALUN_CL_MOST_BUFFERS = 1 << 17 };
+
+// A PTX kernel's arguments are told from addresses by their values, so no likely number starts so,
+// and no likely float is such a high half.
+#define BALUN_CL_FIRST_ADDRESS ((uintptr_t)0x7b5a5a40 << 32)
+
 typedef struct balun_cl_place {
   void *buffer;
   uint64_t offset_bytes;
@@ -36,6 +47,8 @@ typedef struct balun_cl_place {
 balun_status balun_cl_find(const balun_cl_device *device, const void *address, size_t size_bytes,
                            balun_cl_place *out, balun_error *err);
 uint64_t balun_cl_count_releases(void);
+// Device memory with the address that kernels know each buffer by, in 64 bits at its number.
+balun_status balun_cl_true_addresses(balun_cl_device *device, void **out, balun_error *err);
 
 balun_status balun_cl_allocate(void *device, size_t size_bytes, void **out, balun_error *err);
 void balun_cl_release(void *device, void *memory);

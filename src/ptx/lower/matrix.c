@@ -4,7 +4,9 @@
 #include "ptx/lower/lower.h"
 
 static value from_lane(lowering *l, value x, value lane) {
-  return balun_ptx_shuffle(l, word(l, UINT32_MAX), x, lane);
+  value taken = balun_ptx_shuffle(l, word(l, UINT32_MAX), x, lane);
+  taken->is_aligned = true;
+  return taken;
 }
 
 static value register_at(lowering *l, int number, int part, int count) {

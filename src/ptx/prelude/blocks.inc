@@ -1,10 +1,10 @@
 // Runs blocks of the grid on a CPU. A block's warps take turns, each until it pauses or ends, and
-// those at a barrier go on once none has merely yielded. The call's local memory holds each warp's
-// frame, then each thread's local memory, and then the block's shared memory.
+// those at a barrier go on once none has merely yielded. The call's local memory holds the
+// frames, then each thread's local memory, and then the block's shared memory.
 
 void KERNEL(void *const *pointers, const int *scalars, int first, int end, char *memory) {
-  enum { WARPS = (THREADS + WARP_LANES - 1) / WARP_LANES, KEPT_WARPS = PAUSES ? WARPS : 1 };
-  u64_t own_bytes = (u64_t)WARP_LANES * LOCAL_BYTES, own = (u64_t)memory + KEPT_WARPS * FRAME_BYTES;
+  enum { KEPT_WARPS = PAUSES ? WARPS : 1 };
+  u64_t own_bytes = (u64_t)WARP_LANES * LOCAL_BYTES, own = (u64_t)memory + (u64_t)FRAMES * FRAME_BYTES;
   u64_t shared = own + (KEPT_WARPS * own_bytes + 127) / 128 * 128;
 
   for (int group = first; group < end; group++) {

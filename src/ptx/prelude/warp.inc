@@ -228,4 +228,10 @@ INLINE void store_4(u64_t at, u32_t on, u32 x, u32 y, u32 z, u32 w) {
 }
 
 // Why a warp has given way to the others.
-enum { ENDED, AT_BARRIER, YIELDED };
+enum { ENDED, AT_BARRIER, YIELDED, AT_MEETING, READY };
+enum { WARPS = (THREADS + WARP_LANES - 1) / WARP_LANES };
+
+#define lanes_from(thread) (THREADS % 32 == 0 || (thread) + 32 < THREADS ? ~0u : (1u << THREADS % 32) - 1)
+// Whether a running lane's mask has a member that is not running, and has not ended.
+#define misses_any(members) \
+  ({ u32_t lanes_ = 0; EACH(lanes_ |= bits_of(holds(((members) & (f->alive & ~m)) != 0)) << k * LANES) lanes_ & m; })

@@ -10,6 +10,7 @@ typedef struct balun_ptx_printer {
   balun_arena *arena;
   balun_text *text;
   const balun_ptx_block *block;
+  bool *is_in_frame; // of each operation on a CPU: its value outlasts a meeting
 } balun_ptx_printer;
 
 #define SAY(...) balun_print(p->text, __VA_ARGS__)
@@ -44,6 +45,15 @@ const char *balun_ptx_place_of(balun_ptx_printer *p, const balun_ptx_op *op, bal
 const char *balun_ptx_statement_of(balun_ptx_printer *p, const balun_ptx_op *op,
                                    balun_ptx_space space, const char *result,
                                    const char *const *in);
+
+// ---- warp.c
+
+// Gives way to other warps, or pieces of this one, and goes on from the label `after<number>`.
+void balun_ptx_print_pause(balun_ptx_printer *p, int number, const char *reason);
+// The number of a meeting's pause. Those of blocks come first.
+static inline int pause_of(const balun_ptx_code *code, const balun_ptx_op *meeting) {
+  return code->blocks.count + meeting->id;
+}
 
 // ---- warp_values.c
 

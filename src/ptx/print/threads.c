@@ -35,6 +35,8 @@ static void give_way(threads *t, bool is_barrier) {
 
 static void print_by_turns(threads *t, const balun_ptx_op *op, const char *const *in) {
   balun_ptx_printer *p = &t->printer;
+  if (balun_ptx_is_meeting(op))
+    SAY("  members = %s;\n", in[0]);
   if (op->n_in > 1)
     SAY("  offer = %s;\n", in[1]);
   if (op->n_in > 2)
@@ -50,10 +52,11 @@ static void print_by_turns(threads *t, const balun_ptx_op *op, const char *const
 // All threads go around the loop of rounds together, whatever each does within one.
 static void print_rounds(threads *t, const char *blocks) {
   balun_ptx_printer *p = &t->printer;
-  SAY("  do {\n  if (!now.goes_on) goto wait;\n  switch (place) {\n");
+  SAY("  do {\n  if (!now.goes_on) goto wait;\n  members = 0;\n  switch (place) {\n");
   for (int i = 0; i < t->places.count; i++)
     SAY("  case %s: goto after%d;\n", t->places.items[i], i);
-  SAY("  }\n%swait:\n  now = take_turn(board, place, offer, source);\n  } while (!now.is_over);\n",
+  SAY("  }\n%swait:\n  now = take_turn(board, place, members, offer, source);\n  } while "
+      "(!now.is_over);\n",
       blocks);
 }
 
@@ -122,7 +125,8 @@ static const char *access_in(threads *t, balun_ptx_op *const *ops, balun_ptx_spa
     return packed_access(p, ops, space);
   if (t->is_nvidia && op->opcode == BALUN_PTX_ATOMIC && space != BALUN_PTX_LOCAL)
     return nvidia_atomic(p, op, space, in);
-  if (t->is_nvidia && op->is_read_only && op->size_bytes == 4 && space == BALUN_PTX_GLOBAL)
+  if (t->is_nvidia && op->is_read_only && op->size_bytes == 4 && space == BALUN_PTX_GLOBAL &&
+      !p->code->out->looks_up_addresses)
     return TEXT("asm volatile(\"ld.global.nc.b32 %%0, [%%1+%lld];\" : \"=r\"(t%d) : \"l\"(%s));",
                 (long long)op->number, op->id, in[0]);
   return balun_ptx_statement_of(p, op, space, balun_ptx_name(p, op), in);
@@ -201,11 +205,20 @@ static void print_block(threads *t, const balun_ptx_block *b) {
 
 // ---- The function
 
+static void print_host_addresses(balun_ptx_printer *p) {
+  const balun_ptx_host_addresses *host = p->code->request->host_addresses;
+  SAY("#define TRUE_ADDRESSES p%d\n#define FIRST_HOST_ADDRESS 0x%llxul\n"
+      "#define OFFSET_BITS %d\n#define MOST_BUFFERS %d\n",
+      p->code->out->pointers.count, (unsigned long long)host->first, host->offset_bits,
+      host->most_buffers);
+}
+
 static void print_head(threads *t) {
   balun_ptx_printer *p = &t->printer;
   const balun_ptx_request *request = p->code->request;
   const balun_ptx_translation *out = p->code->out;
-  int n_pointers = request->fixed ? request->kernel->parameters.count : out->pointers.count;
+  int n_pointers = request->fixed ? request->kernel->parameters.count
+                                  : out->pointers.count + out->looks_up_addresses;
   SAY(t->is_opencl ? "__attribute__((reqd_work_group_size(THREADS, 1, 1)))\n__kernel void %s("
                    : "extern \"C\" __global__ void __launch_bounds__(THREADS)\n%s(",
       request->name);
@@ -227,7 +240,8 @@ static void declare_memory(threads *t) {
   balun_ptx_printer *p = &t->printer;
   const balun_ptx_request *request = p->code->request;
   balun_ptx_translation *out = p->code->out;
-  int64_t board_words = t->takes_turns ? 2 * balun_ptx_count_threads(request) + 2 : 0;
+  int64_t board_words =
+      t->takes_turns ? (p->code->meets_apart ? 4 : 2) * balun_ptx_count_threads(request) + 2 : 0;
   if ((int64_t)out->shared_bytes + 4 * board_words > request->target->local_bytes)
     balun_throw(p->arena, BALUN_UNSUPPORTED,
                 "kernel %.400s needs %lld bytes of shared memory, and the device has %lld",
@@ -247,8 +261,8 @@ static void declare_memory(threads *t) {
   SAY("  SHARED_SPACE char *shared = (SHARED_SPACE char *)words;\n"
       "  uint4 own_words[LOCAL_BYTES ? LOCAL_BYTES / 16 : 1];\n  char *own = (char *)own_words;\n");
   if (t->takes_turns)
-    SAY("  SHARED_ARRAY u32_t board[%d];\n  u32_t place = 0, offer = 0, source = 0;\n  turn now = "
-        "{1};\n",
+    SAY("  SHARED_ARRAY u32_t board[%d];\n  u32_t place = 0, members = 0, offer = 0, source = 0;\n"
+        "  turn now = {1};\n",
         (int)board_words);
 }
 
@@ -270,6 +284,9 @@ void balun_ptx_print_threads(balun_ptx_code *code, balun_text *text) {
   balun_ptx_printer *p = &t.printer;
 
   balun_ptx_print_settings(p);
+  SAY("#define MEETS_APART %d\n", code->meets_apart);
+  if (code->out->looks_up_addresses)
+    print_host_addresses(p);
   SAY("%s\n%s\n%s\n", t.is_opencl ? balun_ptx_opencl_types : "",
       t.is_opencl ? balun_ptx_opencl : balun_ptx_cuda, balun_ptx_threads);
   balun_ptx_print_scalar_preludes(p);

@@ -106,14 +106,45 @@ static void print_by_lane(balun_ptx_printer *p, const balun_ptx_op *op) {
   SAY("    EACH(t%d[k] = result.parts[k])\n  }\n", op->id);
 }
 
-static void print_shuffle(balun_ptx_printer *p, const balun_ptx_op *op) {
-  SAY("  {\n");
-  print_whole_warp(p, "offers", op->in[1]);
-  if (op->shape.kind == BALUN_PTX_UNIFORM)
-    SAY("    t%d = offers.lanes[%s & 31];\n  }\n", op->id, balun_ptx_name(p, op->in[2]));
+// The result of a ballot or a shuffle, from what the lanes in `present` have put in `offers`.
+static void print_exchange(balun_ptx_printer *p, const balun_ptx_op *op, const char *offers,
+                           const char *present) {
+  if (op->opcode == BALUN_PTX_BALLOT)
+    SAY("    t%d = 0;\n    EACH(t%d |= bits_of(%s.parts[k]) << k * LANES & %s)\n", op->id, op->id,
+        offers, present);
+  else if (op->shape.kind == BALUN_PTX_UNIFORM)
+    SAY("    t%d = %s.lanes[%s & 31];\n", op->id, offers, balun_ptx_name(p, op->in[2]));
   else
-    SAY("    EACH(t%d[k] = from_lanes(offers, %s))\n  }\n", op->id,
+    SAY("    EACH(t%d[k] = from_lanes(%s, %s))\n", op->id, offers,
         balun_ptx_lanes_of(p, op->in[2]));
+}
+
+// Leaves the lanes' masks and offers in the frame, if they have to wait for others.
+static void print_wait(balun_ptx_printer *p, const balun_ptx_op *op) {
+  const char *members = balun_ptx_lanes_of(p, op->in[0]);
+  if (op->in[0]->shape.kind == BALUN_PTX_UNIFORM)
+    SAY("  if (seldom(%s & f->alive & ~m)) {\n", balun_ptx_name(p, op->in[0]));
+  else
+    SAY("  if (seldom(misses_any(%s))) {\n", members);
+
+  SAY("    EACH(f->members.parts[k] = %s)\n", members);
+  if (has_value(op))
+    SAY("    EACH(f->offers.parts[k] = %s)\n", balun_ptx_lanes_of(p, op->in[1]));
+  balun_ptx_print_pause(p, pause_of(p->code, op), "AT_MEETING");
+  if (has_value(op))
+    print_exchange(p, op, "f->offers", "f->met");
+  SAY("  } else\n");
+}
+
+static void print_on_warp(balun_ptx_printer *p, const balun_ptx_op *op) {
+  if (p->code->meets_apart && balun_ptx_is_meeting(op))
+    print_wait(p, op);
+  SAY("  {\n");
+  if (has_value(op)) {
+    print_whole_warp(p, "offers", op->in[1]);
+    print_exchange(p, op, "offers", "m");
+  }
+  SAY("  }\n");
 }
 
 // Returns false if it is none of those that need more than their inputs.
@@ -125,17 +156,13 @@ static bool print_special(balun_ptx_printer *p, const balun_ptx_op *op) {
   case BALUN_PTX_SET:
     print_set(p, op->variable, op->in[0]);
     return true;
-  case BALUN_PTX_MEET:
-    return true;
   case BALUN_PTX_ACTIVE:
     SAY("  t%d = m;\n", op->id);
     return true;
+  case BALUN_PTX_MEET:
   case BALUN_PTX_BALLOT:
-    SAY("  t%d = 0;\n  EACH(t%d |= bits_of(%s) << k * LANES & m)\n", op->id, op->id,
-        balun_ptx_lanes_of(p, op->in[1]));
-    return true;
   case BALUN_PTX_SHUFFLE:
-    print_shuffle(p, op);
+    print_on_warp(p, op);
     return true;
   default:
     return false;
