@@ -33,14 +33,16 @@ def chain(stages: int) -> Program:
     return run, (complex_noise(1, 64, 512),)
 
 
+def lowered_text(program: Program) -> str:
+    """Lowered for the platform that balun.compile picks for a function."""
+    fn, args = program
+    lowered = jax.jit(fn, keep_unused=True).trace(*args).lower(lowering_platforms=("tpu",))
+    return lowered.as_text(debug_info=True)
+
+
 def time_program(name: str, program: Program, device: str) -> float | None:
     """Print one row and return the cold time in seconds, or None if the program is refused."""
-    fn, args = program
-    # Lowered for the platform that balun.compile picks for a function.
-    lowered = jax.jit(fn, keep_unused=True).trace(*args).lower(lowering_platforms=("tpu",))
-    text = lowered.as_text(debug_info=True)
-
-    seconds = []
+    text, seconds = lowered_text(program), []
     with tempfile.TemporaryDirectory() as cache:
         os.environ["BALUN_CACHE_DIR"] = cache
         for _ in ("cold", "cached"):

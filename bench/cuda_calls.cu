@@ -2,9 +2,12 @@
 //
 //   nvcc -cudart shared -arch=compute_80 bench/cuda_calls.cu -lcufft -lfftw3f -o build/cuda_calls
 //   BALUN_THREADS=1 balun cuda -d cpu build/cuda_calls
+//
+// With `LENGTH BATCH cufft|fftw [in-place]` it prints only the seconds of that transform.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include <cufft.h>
@@ -36,7 +39,7 @@ static void time_calls() {
          best_us(1000, [&] { cudaMemcpy(x, &host, sizeof host, cudaMemcpyHostToDevice); }));
 }
 
-static void time_transform(int length, int batch, bool in_place) {
+static double cufft_us(int length, int batch, bool in_place) {
   size_t size_bytes = sizeof(cufftComplex) * length * batch;
   cufftComplex *x, *y;
   cufftHandle plan;
@@ -44,18 +47,30 @@ static void time_transform(int length, int batch, bool in_place) {
   cudaMalloc(&y, size_bytes);
   cudaMemset(x, 0, size_bytes);
   cufftPlan1d(&plan, length, CUFFT_C2C, batch);
-  double ours = best_us(2, [&] { cufftExecC2C(plan, x, in_place ? x : y, CUFFT_FORWARD); });
+  return best_us(2, [&] { cufftExecC2C(plan, x, in_place ? x : y, CUFFT_FORWARD); });
+}
 
-  fftwf_complex *a = fftwf_alloc_complex(length * batch), *b = fftwf_alloc_complex(length * batch);
-  fftwf_plan peer = fftwf_plan_many_dft(1, &length, batch, a, NULL, 1, length, in_place ? a : b,
+static double fftw_us(int length, int batch, bool in_place) {
+  fftwf_complex *x = fftwf_alloc_complex(length * batch), *y = fftwf_alloc_complex(length * batch);
+  fftwf_plan plan = fftwf_plan_many_dft(1, &length, batch, x, NULL, 1, length, in_place ? x : y,
                                         NULL, 1, length, FFTW_FORWARD, FFTW_MEASURE);
-  memset(a, 0, size_bytes);
-  double theirs = best_us(2, [&] { fftwf_execute(peer); });
+  memset(x, 0, sizeof *x * length * batch);
+  return best_us(2, [&] { fftwf_execute(plan); });
+}
+
+static void time_transform(int length, int batch, bool in_place) {
+  double ours = cufft_us(length, batch, in_place), theirs = fftw_us(length, batch, in_place);
   printf("%4d FFTs of %5d %-8s %8.1f us, FFTW %8.1f us\n", batch, length,
          in_place ? "in place" : "", ours, theirs);
 }
 
-int main() {
+int main(int argc, char **argv) {
+  if (argc > 3) {
+    auto time_us = strcmp(argv[3], "fftw") == 0 ? fftw_us : cufft_us;
+    printf("%.9f\n", time_us(atoi(argv[1]), atoi(argv[2]), argc > 4) / 1e6);
+    return cudaGetLastError();
+  }
+
   time_calls();
   for (bool in_place : {false, true}) {
     time_transform(64, 1024, in_place);

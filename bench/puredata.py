@@ -116,14 +116,20 @@ def spectral(*_):
     return patch
 
 
+def top_of(patch, device, block):
+    """A top patch that holds this one, with [balun~] in it unless the device is "stock"."""
+    patch.add("spigot" if device == "stock" else f"balun~ {device}", patch.add("r balun"))
+    patch.add(f"block~ {block}")
+    top = Patch()
+    top.subpatch(patch)
+    return top
+
+
 def compare(args, folder, title, make, count=0):
     """Prints a row for each device. A round is one block where there are many voices."""
     first_us = None
     for device in args.device:
-        patch, top = make(folder, count), Patch()
-        patch.add("spigot" if device == "stock" else f"balun~ {device}", patch.add("r balun"))
-        patch.add(f"block~ {args.block}")
-        top.subpatch(patch)
+        top = top_of(make(folder, count), device, args.block)
         samples = args.block if count > 4096 else max(args.block, 2048)
         laps, console = time_patch(args.pd, folder, top, samples, args.rounds)
         assert "error" not in console, console

@@ -16,7 +16,7 @@ from balun import blocks
 PUSHES = (512, 16384, 1 << 21)
 
 
-def streams(device: str) -> dict[str, balun.Stream]:
+def streams(device: str | None) -> dict[str, balun.Stream]:
     block = partial(blocks.block, device=device)
     return {
         "rotator": block("rotator", frequency=0.1),
