@@ -59,6 +59,10 @@ file(GLOB tape_preludes CONFIGURE_DEPENDS src/schedule/custom/prelude/*)
 set_source_files_properties(src/schedule/custom/dynamic/blocks.c
                             PROPERTIES OBJECT_DEPENDS "${tape_preludes}")
 
+file(GLOB scatter_kernels CONFIGURE_DEPENDS src/schedule/expand/scatter/*.inc)
+set_source_files_properties(src/schedule/expand/scatter/scatter.c
+                            PROPERTIES OBJECT_DEPENDS "${scatter_kernels}")
+
 file(GLOB ptx_preludes CONFIGURE_DEPENDS src/ptx/prelude/*)
 set_source_files_properties(src/ptx/print/common.c src/ptx/print/threads.c src/ptx/print/warp.c
                             PROPERTIES OBJECT_DEPENDS "${preludes};${ptx_preludes}")

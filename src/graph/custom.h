@@ -11,6 +11,12 @@
 
 enum { BALUN_MAX_CUSTOM_ARGUMENTS = 64 };
 
+// The scheduler makes custom ops of its own, and says more of them in attr.variant.
+enum {
+  BALUN_CUSTOM_BUILT_IN = 1, // its `cuda` source is a kernel's body, in the words of the preludes
+  BALUN_CUSTOM_IN_PLACE = 2, // its result is its last operand, which nothing else reads, changed
+};
+
 typedef struct balun_custom_parts {
   balun_custom_op op;
   const balun_node *const *operands, *const *fallbacks; // the latter may be NULL

@@ -177,6 +177,13 @@ const balun_node *balun_node_solve(balun_graph *g, const balun_node *a, const ba
                                             .attr.variant = unit_diagonal, .n_in = 2, .in = in});
 }
 
+const balun_node *balun_node_scatter(balun_graph *g, balun_op combiner, const balun_node *x,
+                                     const balun_node *places, const balun_node *updates) {
+  const balun_node *in[] = {x, places, updates};
+  return balun_node_intern(g, &(balun_node){BALUN_OP_SCATTER, x->dtype, x->shape,
+                                            .attr.variant = (int)combiner, .n_in = 3, .in = in});
+}
+
 const balun_node *balun_node_reflect(balun_graph *g, const balun_node *reflectors,
                                      const balun_node *b) {
   const balun_node *in[] = {reflectors, b};

@@ -185,6 +185,13 @@ const balun_node *balun_node_solve(balun_graph *g, const balun_node *a, const ba
 const balun_node *balun_node_reflect(balun_graph *g, const balun_node *reflectors,
                                      const balun_node *b);
 
+// SCATTER: x [cells, width], with each row i of updates [n, width] combined into row places[i] by
+// the op attr.variant, unless that int32 lies outside. The op is ADD for integers and floats of 32
+// or 64 bits, in any order; MAX for uint32; or SELECT for any type, which keeps the last update. It
+// is never in a loop.
+const balun_node *balun_node_scatter(balun_graph *g, balun_op combiner, const balun_node *x,
+                                     const balun_node *places, const balun_node *updates);
+
 // Loops. A body is made of ordinary nodes, which may use any node from outside it. They belong to
 // the loop by depending on one of its CARRY nodes or on its step, the symbol with the loop's
 // number. An inner loop has a higher number than the one around it, `parent`, which is 0 at the

@@ -91,6 +91,7 @@ enum {
   X(QR, "qr", 1, BALUN_NUMBERS, 0)                   \
   X(REFLECT, "reflect", 2, BALUN_NUMBERS, 0)         \
   X(EIGH, "eigh", 1, BALUN_NUMBERS, 0)               \
+  X(SCATTER, "scatter", 3, BALUN_ANY, 0)             \
   X(CUSTOM, "custom", -1, BALUN_ANY, 0)              \
   X(CUSTOM_RESULT, "custom_result", 1, BALUN_ANY, 0) \
   X(CARRY, "carry", 0, BALUN_ANY, 0)                 \

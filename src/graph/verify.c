@@ -133,6 +133,19 @@ static bool matrices_are_valid(const balun_node *x) {
   return has_form(x, x->in[0]->dtype, &shape) && (x->n_in == 1 || alike(x->in[1], x));
 }
 
+static bool scatter_is_valid(const balun_node *x) {
+  const balun_node *places = x->in[1], *updates = x->in[2];
+  if (x->shape.rank != 2 || !alike(x, x->in[0]) || places->dtype != BALUN_I32 ||
+      places->shape.rank != 1 || !balun_node_elements(places) ||
+      !has_form(updates, x->dtype, &(balun_shape){2, {places->shape.dims[0], x->shape.dims[1]}}) ||
+      x->in[0]->loop || places->loop || updates->loop)
+    return false;
+  if (x->attr.variant == BALUN_OP_ADD)
+    return balun_dtype_is(x->dtype, BALUN_SIGNED | BALUN_FLOATS) && balun_dtype_size(x->dtype) >= 4;
+  return x->attr.variant == BALUN_OP_SELECT ||
+         (x->attr.variant == BALUN_OP_MAX && x->dtype == BALUN_U32);
+}
+
 static bool update_is_valid(const balun_node *x) {
   if (x->n_in != BALUN_UPDATE_START + x->shape.rank)
     return false;
@@ -212,6 +225,8 @@ static bool fits_its_op(const balun_graph *g, const balun_node *x) {
   case BALUN_OP_STORED:
     return x->attr.number >= 0 && alike(x, x->in[0]) && !x->in[0]->loop &&
            (x->n_map == 0 || x->n_map == x->shape.rank);
+  case BALUN_OP_SCATTER:
+    return scatter_is_valid(x);
   case BALUN_OP_UPDATE:
     return update_is_valid(x);
   case BALUN_OP_CUSTOM:

@@ -54,7 +54,7 @@ struct balun_array {
   const balun_index *const *lengths; // a port's run-time lengths
 
   const balun_index *last_needed[BALUN_MAX_RANK]; // of each digit, by the run-time sizes; or NULL
-  balun_array *destination; // the carry or stack of a spread loop that it stands for, if any
+  balun_array *destination; // whose memory it shares: a spread loop's carry or stack, or a result
 
   int64_t reader_groups; // of a portable kernel that reads it
   bool is_interleaved;   // a custom op sees it, so it is laid out as a port is
@@ -202,6 +202,10 @@ void balun_set_array_of(balun_plan *plan, const balun_node *node, balun_array *a
 // whether it holds that piece's results.
 bool balun_is_fence(balun_plan *plan, const balun_stage *unit);
 bool balun_ends_piece(balun_plan *plan, const balun_stage *unit);
+
+static inline balun_array *balun_memory_owner(balun_array *array) {
+  return array->destination ? array->destination : array;
+}
 
 // How often the body of loop `inner` runs for each step of loop `outer`. Either may be 0.
 double balun_loop_runs(const balun_plan *plan, int inner, int outer);

@@ -22,6 +22,7 @@ static void index_rules(balun_reader *r) {
   add_rules(r, balun_lapack_rules);
   add_rules(r, balun_reduction_rules);
   add_rules(r, balun_sort_rules);
+  add_rules(r, balun_top_k_rules);
   add_rules(r, balun_scatter_rules);
   add_rules(r, balun_normalization_rules);
   add_rules(r, balun_random_rules);

@@ -24,13 +24,22 @@ def assert_same(got, want):
         np.testing.assert_array_equal(np.signbit(got), np.signbit(want))
 
 
-@pytest.mark.parametrize("length", [0, 1, 2, 7, 16, 17, 32, 33, 1000])
+@pytest.mark.parametrize("length", [0, 1, 2, 7, 16, 17, 32, 33, 300])
 def test_sort_and_argsort_are_stable(device, length):
     x = awkward((37, length))
     values, order = run(device, lambda x: (jnp.sort(x), jnp.argsort(x)), x)
     want = np.argsort(x, stable=True)
     assert_same(order, want)
     assert_same(values, np.take_along_axis(x, want, -1))
+
+
+@pytest.mark.parametrize("length", [4700, pytest.param(1_000_003, marks=pytest.mark.large)])
+def test_one_long_row_with_the_largest_key_in_it(device, length):
+    x = np.random.default_rng(0).integers(-900, 900, length, np.int32)
+    x[::7] = np.iinfo(np.int32).max
+    values, order = run(device, lambda x: (jnp.sort(x), jnp.argsort(x)), x)
+    assert_same(values, np.sort(x))
+    assert_same(order, np.argsort(x, stable=True))
 
 
 @pytest.mark.parametrize("dtype", [F16, F64, np.int8, np.int32, np.bool_], ids=name)

@@ -224,6 +224,26 @@ static void reduce(const balun_values *v, const balun_node *x, balun_element *ou
   while (balun_next_position(&x->shape, 0, x->shape.rank, r.position));
 }
 
+static void scatter(const balun_values *v, const balun_node *x, balun_element *out) {
+  int64_t count = balun_node_elements(x->in[1]), width = x->shape.dims[1];
+  balun_element *places = BALUN_NEW(v->scratch, balun_element, count);
+  balun_element *updates = BALUN_NEW(v->scratch, balun_element, count * width);
+  balun_values_read(v, x->in[0], out);
+  balun_values_read(v, x->in[1], places);
+  balun_values_read(v, x->in[2], updates);
+
+  for (int64_t i = 0; i < count * width; i++) {
+    int64_t row = places[i / width].integer;
+    if (row < 0 || row >= x->shape.dims[0])
+      continue;
+    balun_element *cell = &out[row * width + i % width];
+    *cell = x->attr.variant == BALUN_OP_SELECT ? updates[i] : combine(x, *cell, updates[i]);
+  }
+  for (int64_t i = 0; x->attr.variant == BALUN_OP_ADD && i < balun_node_elements(x); i++)
+    out[i] = rounded(x, out[i]);
+  balun_arena_release(v->scratch);
+}
+
 static void accumulate(const balun_values *v, const balun_node *x, balun_element *out) {
   balun_values_read(v, x->in[0], out);
   int64_t length = x->shape.dims[x->shape.rank - 1], count = balun_node_elements(x);
@@ -270,6 +290,8 @@ void balun_values_compute(const balun_values *v, const balun_node *x, balun_elem
     balun_values_read(v, x->in[0], out);
   else if (x->op == BALUN_OP_REDUCE)
     reduce(v, x, out);
+  else if (x->op == BALUN_OP_SCATTER)
+    scatter(v, x, out);
   else if (x->op == BALUN_OP_CUMULATIVE)
     accumulate(v, x, out);
   else if (x->op >= BALUN_OP_FFT && x->op <= BALUN_OP_EIGH)

@@ -196,7 +196,7 @@ static balun_shape get_shape(reader *r) {
 
 static balun_attributes get_attributes(reader *r, balun_op op) {
   balun_attributes attr = {.number = (int)get(r, 0, INT32_MAX)};
-  bool combines = op == BALUN_OP_REDUCE || op == BALUN_OP_CUMULATIVE;
+  bool combines = op == BALUN_OP_REDUCE || op == BALUN_OP_CUMULATIVE || op == BALUN_OP_SCATTER;
   attr.variant = combines ? get_member(r, &r->ops) : (int)get(r, 0, INT32_MAX);
   attr.loop = get_loop(r);
   attr.steps = (int)get(r, -1, INT32_MAX);

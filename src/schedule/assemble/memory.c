@@ -55,8 +55,7 @@ void balun_place_intermediates(balun_plan *plan) {
   int *block_of = BALUN_NEW(plan->arena, int, plan->arrays.count);
   for (int number = 0; number < plan->kernels.count; number++)
     BALUN_EACH (region, plan->kernels.items[number]->regions) {
-      balun_array *array =
-          (*region)->array->destination ? (*region)->array->destination : (*region)->array;
+      balun_array *array = balun_memory_owner((*region)->array);
       if (!array->unit || array->is_output || ((*region)->is_local && !(*region)->is_exported))
         continue;
       if (!array->in_device_memory) {

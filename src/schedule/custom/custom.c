@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "graph/rewrite.h"
+#include "kernel/dialect.h"
 
 static const char *source_for(const balun_plan *plan, const balun_custom_op *op) {
   if (plan->target.dialect == BALUN_DIALECT_CUDA)
@@ -59,6 +60,10 @@ void balun_add_custom_operand(balun_plan *plan, balun_stage *unit, balun_array *
   array->reader_groups = tape ? tape->groups : 0;
   array->is_interleaved = true;
   BALUN_PUSH(plan->arena, unit->reads, read);
+
+  if (unit->node->attr.variant & BALUN_CUSTOM_IN_PLACE &&
+      unit->reads.count == unit->node->attr.number)
+    array->destination = balun_memory_owner(unit->results.items[0]);
 }
 
 // ---- The launch
@@ -113,11 +118,44 @@ static const balun_argument *arguments_of(balun_plan *plan, const balun_stage *u
   BALUN_EACH (read, unit->reads) {
     if (read->array->kind == BALUN_ARRAY_CONSTANT)
       balun_place_constant(plan, read->array);
-    BALUN_PUSH(plan->arena, arguments, read->array->memory);
+    BALUN_PUSH(plan->arena, arguments, balun_memory_owner(read->array)->memory);
   }
   BALUN_EACH (result, unit->results)
-    BALUN_PUSH(plan->arena, arguments, (*result)->memory);
+    BALUN_PUSH(plan->arena, arguments, balun_memory_owner(*result)->memory);
   return arguments.items;
+}
+
+static void use_body(balun_plan *plan, const balun_custom_op *op, balun_launch *launch) {
+  const balun_dialect_table *dialect = &balun_dialects[plan->target.dialect];
+  balun_kernel *k = balun_kernel_create(plan->arena, &plan->g->pool, &plan->target, op->cuda.groups,
+                                        (int)op->cuda.lanes);
+  k->name = launch->name;
+  k->n_arguments = launch->n_arguments;
+
+  balun_text text = {.arena = plan->arena};
+  dialect->prelude(&text, k);
+  dialect->open(&text, k);
+  balun_print(&text, "%s%s", op->cuda.source, dialect->close);
+  launch->source = text.data;
+  launch->groups = k->groups;
+  launch->lanes = k->lanes;
+  launch->local_bytes = op->cuda.local_bytes;
+}
+
+// The scheduler's own ops pass once over their operands.
+static void use_built_in(balun_plan *plan, const balun_custom_parts *parts, balun_launch *launch) {
+  const balun_target *target = &plan->target;
+  if (target->lanes_are_threads)
+    use_body(plan, &parts->op, launch);
+  else
+    use_c_source(plan, &parts->op, launch);
+
+  double elements = 0, each_cycle = target->lanes_are_threads ? target->subgroup_lanes / 4.0 : 1;
+  for (int i = 0; i < parts->op.n_operands; i++)
+    elements += (double)balun_node_elements(parts->operands[i]);
+  double cores = (double)balun_min(launch->groups, target->cores);
+  launch->estimated_us += elements / (each_cycle * cores * target->clock_ghz * 1000);
+  launch->explanation = balun_format(plan->arena, "run %s, which is built in\n", parts->op.name);
 }
 
 void balun_check_op_memory(balun_arena *arena, const balun_target *target, const char *op_name,
@@ -144,6 +182,11 @@ balun_launch balun_assemble_custom(balun_plan *plan, const balun_stage *unit, in
       .arguments = arguments_of(plan, unit),
       .estimated_us = plan->target.launch_us,
   };
+  if (unit->node->attr.variant & BALUN_CUSTOM_BUILT_IN) {
+    use_built_in(plan, &parts, &launch);
+    return launch;
+  }
+
   if (!is_source && op->tape->is_dynamic)
     balun_print_dynamic_tape(plan, &parts, &launch);
   else if (!is_source)

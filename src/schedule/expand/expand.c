@@ -56,6 +56,7 @@ static value (*const expansions[BALUN_OP_COUNT])(balun_plan *plan, value x) = {
     [BALUN_OP_QR] = balun_expand_qr,
     [BALUN_OP_REFLECT] = balun_expand_reflect,
     [BALUN_OP_EIGH] = balun_expand_eigh,
+    [BALUN_OP_SCATTER] = balun_expand_scatter,
 };
 
 value balun_expanded(balun_plan *plan, value x) {

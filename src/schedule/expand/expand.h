@@ -20,6 +20,7 @@ value balun_expand_lu(balun_plan *plan, value x);
 value balun_expand_qr(balun_plan *plan, value x);
 value balun_expand_reflect(balun_plan *plan, value x);
 value balun_expand_eigh(balun_plan *plan, value x);
+value balun_expand_scatter(balun_plan *plan, value x);
 
 // Expands a node that a rewrite has made, if it needs it.
 value balun_expanded(balun_plan *plan, value x);

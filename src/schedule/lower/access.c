@@ -275,7 +275,7 @@ void balun_emit_element(balun_lowering *l, const balun_index *const *digits,
                                        : balun_evaluate(l, stage->node, at);
 
   int number = balun_region_number(l->footprint, stage->array);
-  balun_array *array = stage->array->destination ? stage->array->destination : stage->array;
+  balun_array *array = balun_memory_owner(stage->array);
   position_in_array(l, array, at);
   if (l->registers && l->registers[number].now) {
     balun_write_registers(l, number, at, digits, value);

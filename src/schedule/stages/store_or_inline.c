@@ -17,6 +17,7 @@ enum {
   LANE_ELEMENTS = 16,      // of one block op, unless a single block is larger
   LANE_INSTRUCTIONS = 768, // for one node, with what only it needs
   CHEAP_UNROLL = 8,
+  LONG_SUM = 256,
 };
 
 // Storing such a node would only move the same numbers, or more of them; its operand decides.
@@ -126,6 +127,16 @@ static bool is_computed_too_often(const balun_plan *plan, const balun_node *x, c
   return (t->elements - size) * cone > storing * balun_leaning(plan, BALUN_KNOB_STORING);
 }
 
+// Lanes can share only the outermost sum, and would each walk a row of their own through this one.
+static bool is_long_sum_in_sum(const balun_node *x, const balun_uses *uses) {
+  if (x->op != BALUN_OP_REDUCE || balun_node_elements(x->in[0]) < LONG_SUM * balun_node_elements(x))
+    return false;
+  BALUN_EACH (use, *uses)
+    if (balun_use_variables(*use) >> BALUN_FIRST_INNER_VARIABLE & (*use)->looped)
+      return true;
+  return false;
+}
+
 static balun_verdict because(const char *reason) {
   return (balun_verdict){reason, false};
 }
@@ -152,6 +163,8 @@ static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const ba
     return because("its users' lanes would each have too much of it to do");
   if (x->op == BALUN_OP_REDUCE && t.serial_in_lane >= 4 && t.serial_in_lane * cone > 128)
     return because("it has work for more lanes than its users have");
+  if (is_long_sum_in_sum(x, uses))
+    return because("it is a long sum inside another");
   return because(NULL);
 }
 
