@@ -31,12 +31,13 @@ static const char help[] =
     "  balun nr COMMAND                     send, receive and simulate 5G NR; see its --help\n"
     "  balun phy|ru|mac SCENARIO            run 5G NR over O-RAN and FAPI; see their --help\n"
     "\n"
-    "FILE is StableHLO text or a saved engine. An INPUT is a .npy or WAV file.\n"
+    "FILE is StableHLO text or a saved engine. An INPUT is .npy, WAV, SigMF or raw samples.\n"
+    "bench and explain also take a STREAM.\n"
     "\n"
     "  -d, --device NAME   cpu, cuda, opencl, hip, level-zero, cuda:1, or cuda:sm_90 to compile\n"
     "                      without that GPU (default: $BALUN_DEVICE, else the best present)\n"
     "  -o, --output PATH   where to write\n"
-    "      --format TYPE   of a stream's raw INPUT: cf32, ci16, ci8, cu8, rf32 and so on\n"
+    "      --format TYPE   of a raw INPUT: cf32, ci16, ci8, cu8, rf32 and so on\n"
     "      --json          print JSON instead of text\n"
     "      --seconds S     how long bench or profile measures (default: 1)\n"
     "      --tune[=S]      try other plans for up to S seconds (default: 60) and keep the\n"
@@ -193,6 +194,8 @@ static request parse_words(int count, char **words, balun_options *options, cons
   int used = c->takes_program ? 2 : 1;
   if (options->test && c->run != balun_devices_command)
     return REFUSE("%s has no use for --test", c->name);
+  if (options->format && (!c->takes_program || count == used))
+    return REFUSE("--format needs an INPUT");
   if (options->tune_seconds > 0 && !c->takes_program)
     return REFUSE("%s has no use for --tune", c->name);
   if (count > used && !c->takes_inputs && options->tune_seconds == 0)
@@ -223,12 +226,8 @@ static balun_status prepare(const command *chosen, balun_options *options, balun
 
 static balun_status execute(const command *chosen, balun_options *options, balun_error *err) {
   if (options->program && balun_cli_is_stream(options->program))
-    return chosen->run == balun_run_command
-               ? balun_cli_run_stream(options, err)
-               : balun_cli_fail(err, BALUN_INVALID, "%s is a stream, which only `balun run` takes",
-                                options->program);
-  if (options->format)
-    return balun_cli_fail(err, BALUN_INVALID, "--format is only for running a saved stream");
+    return chosen->run == balun_run_command ? balun_cli_run_stream(options, err)
+                                            : balun_cli_study_stream(chosen->run, options, err);
 
   balun_engine *engine = NULL;
   balun_status status = options->program ? prepare(chosen, options, &engine, err) : BALUN_OK;

@@ -106,6 +106,31 @@ def test_wav_channels_become_an_axis_or_complex_samples(encoding):
         assert_array_equal(np.load("y.npy"), -want, strict=True)
 
 
+def test_wide_and_raw_samples_become_the_inputs_type():
+    iq = np.array([[0.5 - 0.25j, -1], [0.75j, 0.125], [0, 0.5]])
+    write_program(jnp.negative, iq)
+    np.save("wide.npy", iq)
+    iq.astype(np.complex64).tofile("x.cf32")
+    (iq.view(float) * 128 + 128).astype(np.uint8).tofile("x.bin")
+    for words in "wide.npy", "x.cf32", "x.bin --format cu8":
+        cli(f"run program.mlir {words} -o y.npy -d cpu")
+        assert_array_equal(np.load("y.npy"), -iq.astype(np.complex64), strict=True)
+
+    for length, words in (8, "got complex64[2,2]"), (99, "middle of a"), (98, "is longer than"):
+        np.zeros(length, np.float32).tofile("x.cf32")
+        assert words in cli("run program.mlir x.cf32 -o y.npy -d cpu", 1)
+
+
+def test_an_input_of_int16_gets_the_counts():
+    counts = np.array([-32768, -1, 0, 1, 32767], np.int16)
+    write_program(jnp.invert, counts)
+    counts.tofile("x.ri16")
+    scipy.io.wavfile.write("x.wav", 360, counts)
+    for name in "x.ri16", "x.wav":
+        cli(f"run program.mlir {name} -o y.npy -d cpu")
+        assert_array_equal(np.load("y.npy"), ~counts, strict=True)
+
+
 def test_an_input_may_be_a_pipe(tmp_path):
     x = np.arange(100_000, dtype=np.float32)
     write_program(jnp.negative, x)
@@ -118,7 +143,7 @@ def test_bad_inputs_are_named_and_leave_the_output_alone(tmp_path):
     write_program(lambda iq: -iq, X)
     np.save("good.npy", X)
     np.save("shape.npy", X[0])
-    np.save("type.npy", X.astype(np.complex128))
+    np.save("type.npy", X.real)
     np.save("text.npy", np.array(["a"]))
     good = (tmp_path / "good.npy").read_bytes()
     (tmp_path / "short.npy").write_bytes(good[:-1])
@@ -131,7 +156,7 @@ def test_bad_inputs_are_named_and_leave_the_output_alone(tmp_path):
 
     complaints = {
         "shape.npy": "expected complex64[2,3,4] for input 'iq', got complex64[3,4]",
-        "type.npy": "expected complex64[2,3,4] for input 'iq', got complex128[2,3,4]",
+        "type.npy": "expected complex64[2,3,4] for input 'iq', got float32[2,3,4]",
         "text.npy": "holds objects, text",
         "short.npy": "its 191 bytes of data are not the size of complex64[2,3,4]",
         "header.npy": "ends inside its .npy header",

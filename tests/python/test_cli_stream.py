@@ -139,7 +139,7 @@ def test_mistakes_are_named_and_touch_no_file():
         ("-o y", "one INPUT"),
     ]:
         assert words in cli(f"run real {line}", status=1, stdin=b"")
-    assert "only `balun run`" in cli("bench real", status=1)
+    assert "only `balun run`" in cli("export real -o folder", status=1)
 
     for fields, captures, words in [
         ({}, [], "core:datatype"),
@@ -163,3 +163,13 @@ def test_a_wav_that_is_cut_short_says_so_and_gives_what_it_has():
     os.truncate("x.wav", os.path.getsize("x.wav") - 10)
     assert "cut short" in subprocess.run(command, capture_output=True, text=True).stderr
     assert_array_equal(np.load("y.npy"), x[:-5] / 32768)
+
+
+def test_a_stream_is_timed_and_explained():
+    stream = blocks.fir(TAPS, 7)
+    stream.save("stream")
+    assert json.loads(cli("bench stream --seconds 0.01 --json"))["samples_per_s"] > 0
+    explained = json.loads(cli("explain stream --json"))["kernels"]
+    assert [kernel["source"] for kernel in explained] == [
+        kernel.source for kernel in stream.engines[0].kernels
+    ]

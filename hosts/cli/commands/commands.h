@@ -41,6 +41,11 @@ balun_status balun_cli_run_gnuradio(char **argv, balun_error *err);
 bool balun_cli_is_stream(const char *path);
 // Ctrl-C makes it finish what it has read, and then fail with BALUN_CANCELLED.
 balun_status balun_cli_run_stream(const balun_options *options, balun_error *err);
+// Does for a stream what any other command does for an engine, or refuses.
+balun_status balun_cli_study_stream(balun_cli_command *command, const balun_options *options,
+                                    balun_error *err);
+// How many samples to push at a time.
+int64_t balun_cli_stream_piece(const balun_stream *stream);
 
 // Compiles StableHLO text or loads a saved engine, whichever the file holds.
 balun_status balun_cli_open_program(const char *path, const char *device, balun_engine **out,
@@ -52,6 +57,14 @@ balun_status balun_cli_check_count(const char *what, const balun_port *ports, in
 balun_status balun_cli_read_inputs(const balun_options *options, const balun_engine_info *info,
                                    balun_cli_inputs *out, balun_error *err);
 void balun_cli_free_inputs(const balun_cli_inputs *inputs);
+// Gives made-up data to an array that has its type and shape.
+balun_status balun_cli_invent_array(balun_host_array *array, balun_error *err);
+
+// Whether its name, or a `format` that is not NULL, says that a file is raw samples or SigMF.
+bool balun_cli_is_raw_input(const char *path, const char *format);
+// The result may still not suit the port. Free it even if this fails.
+balun_status balun_cli_read_raw_input(const char *path, const char *format, const balun_port *port,
+                                      balun_host_array *out, balun_error *err);
 
 // Replaces the engine by a tuned one. Ctrl-C makes it fail with BALUN_CANCELLED.
 balun_status balun_cli_tune(const balun_options *options, balun_engine **engine, balun_error *err);

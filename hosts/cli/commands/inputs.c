@@ -76,9 +76,11 @@ static balun_status take_sizes(balun_cli_inputs *inputs, const balun_engine_info
 }
 
 static balun_status read_input(balun_cli_inputs *inputs, const balun_engine_info *info,
-                               const balun_port *port, const char *path, balun_host_array *array,
-                               balun_error *err) {
-  BALUN_TRY(balun_cli_read_array(path, port->dtype, array, err));
+                               const balun_port *port, const char *path, const char *format,
+                               balun_host_array *array, balun_error *err) {
+  BALUN_TRY(balun_cli_is_raw_input(path, format)
+                ? balun_cli_read_raw_input(path, format, port, array, err)
+                : balun_cli_read_array(path, port->dtype, array, err));
   if (!fits(array, port))
     return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
                           balun_cli_name_input_type(info, port).text, port->name,
@@ -96,7 +98,8 @@ balun_status balun_cli_read_inputs(const balun_options *options, const balun_eng
 
   out->count = info->n_inputs;
   for (int i = 0; i < out->count; i++)
-    BALUN_TRY(read_input(out, info, &info->inputs[i], options->inputs[i], &out->arrays[i], err));
+    BALUN_TRY(read_input(out, info, &info->inputs[i], options->inputs[i], options->format,
+                         &out->arrays[i], err));
   return BALUN_OK;
 }
 
@@ -104,4 +107,19 @@ void balun_cli_free_inputs(const balun_cli_inputs *inputs) {
   for (int i = 0; i < inputs->count; i++)
     free(inputs->arrays[i].data);
   free(inputs->arrays);
+}
+
+// Noise in [-1, 1] for 32- and 64-bit floats, so that factorizations and branches see no degenerate
+// input; zeros for other types, which may be indices.
+balun_status balun_cli_invent_array(balun_host_array *array, balun_error *err) {
+  BALUN_TRY(balun_host_array_allocate(array, err));
+
+  size_t size_bytes = balun_host_array_bytes(array);
+  if (array->dtype == BALUN_F32 || array->dtype == BALUN_C64)
+    for (size_t i = 0; i < size_bytes / sizeof(float); i++)
+      ((float *)array->data)[i] = (float)(2 * drand48() - 1);
+  if (array->dtype == BALUN_F64 || array->dtype == BALUN_C128)
+    for (size_t i = 0; i < size_bytes / sizeof(double); i++)
+      ((double *)array->data)[i] = 2 * drand48() - 1;
+  return BALUN_OK;
 }

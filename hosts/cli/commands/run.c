@@ -10,23 +10,6 @@ typedef struct job {
   void **inputs, **outputs; // device memory
 } job;
 
-// Noise in [-1, 1] for 32- and 64-bit floats, so that factorizations and branches see no degenerate
-// input; zeros for other types, which may be indices.
-static balun_status invent_input(const balun_port *port, balun_host_array *array,
-                                 balun_error *err) {
-  *array = (balun_host_array){port->dtype, port->shape, NULL};
-  BALUN_TRY(balun_host_array_allocate(array, err));
-
-  size_t size_bytes = balun_host_array_bytes(array);
-  if (port->dtype == BALUN_F32 || port->dtype == BALUN_C64)
-    for (size_t i = 0; i < size_bytes / sizeof(float); i++)
-      ((float *)array->data)[i] = (float)(2 * drand48() - 1);
-  if (port->dtype == BALUN_F64 || port->dtype == BALUN_C128)
-    for (size_t i = 0; i < size_bytes / sizeof(double); i++)
-      ((double *)array->data)[i] = 2 * drand48() - 1;
-  return BALUN_OK;
-}
-
 static balun_status upload(job *j, int input, const balun_host_array *array, balun_error *err) {
   size_t size_bytes = balun_host_array_bytes(array);
   BALUN_TRY(balun_memory_allocate(j->info->device, size_bytes, &j->inputs[input], err));
@@ -39,8 +22,9 @@ static balun_status bind_input(job *j, int input, const balun_cli_inputs *files,
   if (files->count)
     return upload(j, input, &files->arrays[input], err);
 
-  balun_host_array array = {0};
-  balun_status status = invent_input(&j->info->inputs[input], &array, err);
+  const balun_port *port = &j->info->inputs[input];
+  balun_host_array array = {port->dtype, port->shape, NULL};
+  balun_status status = balun_cli_invent_array(&array, err);
   if (status == BALUN_OK)
     status = upload(j, input, &array, err);
   free(array.data);

@@ -11,7 +11,7 @@
 #include "common/process.h"
 #include "files/recording.h"
 
-enum { PIECE_BYTES = 1 << 18, MOST_RESULT_BYTES = 1 << 24, BAR_WIDTH = 30 };
+enum { BAR_WIDTH = 30 };
 
 typedef struct job {
   const char *path; // of the output
@@ -120,10 +120,7 @@ static balun_status start(job *j, const balun_options *options, balun_error *err
   BALUN_TRY(balun_recording_open(options->inputs[0], options->format, &j->recording, err));
   BALUN_TRY(check_samples(j, err));
 
-  j->piece = 1 + PIECE_BYTES / (int64_t)j->info->in.size_bytes;
-  while (j->piece > 1 && balun_stream_push_yields(j->stream, j->piece) >
-                             MOST_RESULT_BYTES / (int64_t)j->info->out.size_bytes)
-    j->piece /= 2;
+  j->piece = balun_cli_stream_piece(j->stream);
   j->in = calloc(j->piece, j->info->in.size_bytes);
   if (!j->in)
     return balun_cli_no_memory(err);

@@ -65,6 +65,20 @@ balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err
   return BALUN_OK;
 }
 
+// NumPy computes in 64 bits unless told otherwise, and JAX in 32.
+static void narrow(balun_host_array *array, balun_dtype wanted) {
+  if (!(array->dtype == BALUN_F64 && wanted == BALUN_F32) &&
+      !(array->dtype == BALUN_C128 && wanted == BALUN_C64))
+    return;
+
+  size_t count = balun_host_array_bytes(array) / sizeof(double);
+  for (size_t i = 0; i < count; i++) {
+    float value = (float)((double *)array->data)[i];
+    memcpy((float *)array->data + i, &value, sizeof value);
+  }
+  array->dtype = wanted;
+}
+
 balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
                                   balun_error *err) {
   balun_cli_contents file;
@@ -72,7 +86,9 @@ balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_ho
   if (status == BALUN_OK && balun_is_npy(&file))
     status = balun_npy_decode(&file, out, err);
   else if (status == BALUN_OK)
-    status = balun_wav_decode(&file, wanted == BALUN_C64, out, err);
+    status = balun_wav_decode(&file, wanted, out, err);
+  if (status == BALUN_OK)
+    narrow(out, wanted);
   free(file.data);
   return status;
 }

@@ -40,7 +40,8 @@ static inline size_t balun_host_array_bytes(const balun_host_array *array) {
 // Gives `array` zeroed room for its type and shape.
 balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err);
 
-// Reads either format. Two channels of a WAV file are I and Q if `wanted` is complex.
+// Reads either format, as `wanted` where it can: 64-bit floats are narrowed, two channels of a WAV
+// file are I and Q, and one of 16 bits keeps its integers.
 balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
                                   balun_error *err);
 // Writes .npy, atomically.
@@ -55,7 +56,7 @@ void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool g
                              FILE *stream);
 void balun_npy_encode(const balun_host_array *array, FILE *stream);
 
-balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted,
                               balun_host_array *out, balun_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-// Sound files, decoded by libsndfile from memory, as float32 with full scale at 1.
+// Sound files, decoded by libsndfile from memory, as float32 with full scale at 1, or as int16.
 #include <sndfile.h>
 #include <string.h>
 
@@ -39,23 +39,27 @@ static sf_count_t cursor_read(void *to, sf_count_t count, void *user) {
 }
 
 static balun_status read_frames(const char *path, SNDFILE *sound, const SF_INFO *info,
-                                bool as_complex, balun_host_array *out, balun_error *err) {
+                                balun_dtype wanted, balun_host_array *out, balun_error *err) {
   if (info->frames < 0 || info->frames > INT64_MAX / (int64_t)sizeof(float) / info->channels)
     return balun_cli_fail(err, BALUN_INVALID, "%s: does not state its length", path);
 
   *out = (balun_host_array){BALUN_F32, {2, {info->frames, info->channels}}, NULL};
-  if (as_complex && info->channels == 2)
+  if (wanted == BALUN_C64 && info->channels == 2)
     out->dtype = BALUN_C64;
+  if (wanted == BALUN_I16 && (info->format & SF_FORMAT_SUBMASK) == SF_FORMAT_PCM_16)
+    out->dtype = BALUN_I16;
   if (out->dtype == BALUN_C64 || info->channels == 1)
     out->shape.rank = 1;
 
   BALUN_TRY(balun_host_array_allocate(out, err));
-  if (sf_readf_float(sound, out->data, info->frames) != info->frames)
+  sf_count_t count = out->dtype == BALUN_I16 ? sf_readf_short(sound, out->data, info->frames)
+                                             : sf_readf_float(sound, out->data, info->frames);
+  if (count != info->frames)
     return balun_cli_fail(err, BALUN_INVALID, "%s: ends before its last sample", path);
   return BALUN_OK;
 }
 
-balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
+balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted,
                               balun_host_array *out, balun_error *err) {
   SF_VIRTUAL_IO io = {
       .get_filelen = cursor_length, .seek = cursor_seek, .read = cursor_read, .tell = cursor_tell};
@@ -66,7 +70,7 @@ balun_status balun_wav_decode(const balun_cli_contents *file, bool as_complex,
     return balun_cli_fail(err, BALUN_INVALID, "%s: is neither .npy nor readable WAV: %s",
                           file->path, sf_strerror(NULL));
 
-  balun_status status = read_frames(file->path, sound, &info, as_complex, out, err);
+  balun_status status = read_frames(file->path, sound, &info, wanted, out, err);
   sf_close(sound);
   return status;
 }

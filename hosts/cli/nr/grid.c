@@ -45,17 +45,6 @@ static balun_status demodulate(const balun_cli_nr_options *options, const balun_
   return status;
 }
 
-static void narrow_to_complex64(balun_host_array *array) {
-  char *data = array->data;
-  for (int64_t i = 0; i < 2 * balun_shape_elements(&array->shape); i++) {
-    double wide;
-    memcpy(&wide, data + i * sizeof wide, sizeof wide);
-    float part = (float)wide;
-    memcpy(data + i * sizeof part, &part, sizeof part);
-  }
-  array->dtype = BALUN_C64;
-}
-
 static balun_status narrow_to_float16(balun_host_array *array, balun_error *err) {
   balun_graph *g;
   BALUN_TRY(balun_graph_create(&g, err));
@@ -114,8 +103,6 @@ balun_status balun_cli_nr_read_grid(const balun_cli_nr_options *options, const c
                                     balun_host_array *out, balun_error *err) {
   BALUN_TRY(balun_cli_read_array(path, BALUN_C64, out, err));
   balun_type_name found = balun_cli_name_type(out->dtype, &out->shape);
-  if (out->dtype == BALUN_C128)
-    narrow_to_complex64(out);
 
   const balun_shape shape = out->shape;
   bool in_pairs = out->dtype == BALUN_F16 && shape.rank > 0 && shape.dims[shape.rank - 1] == 2;
