@@ -5,7 +5,8 @@ from balun._array import Array
 from balun._compile import compile, jit, kernel, verify
 from balun._core import Error
 from balun._core import version as __version__
-from balun._custom import CSource, CudaSource, CustomOp, custom_op
+from balun._custom import CustomOp, custom_op
+from balun._custom_source import CSource, CudaSource
 from balun._engine import Engine, load
 from balun._info import Device, Kernel, Mismatch, Port, Timing, Tuning, devices
 from balun._pipeline import Pipeline, Runner, Statistics

@@ -3,8 +3,6 @@
 import functools
 import importlib.util
 import operator
-import re
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -12,36 +10,12 @@ from balun._core import Error
 from balun._engine import Engine
 from balun._foreign import is_torch_module
 from balun._info import Device
+from balun._source import is_lowered, is_plain_text, require_jax
 
 if TYPE_CHECKING:
     from balun._jit import Jitted
 
 Function = Callable[..., Any]
-
-BYTECODE_MAGIC = b"ML\xefR"
-DYNAMIC_TYPE = re.compile(r"tensor<(\d+x)*\?")
-
-
-def _require_jax() -> None:
-    if importlib.util.find_spec("jax") is None:
-        raise Error("compiling a Python function needs JAX: pip install jax")
-
-
-def _is_plain_text(source: object, has_examples: bool) -> bool:
-    """Whether Balun reads it without JAX. Every export holds bytecode, whose start is no UTF-8."""
-    if not isinstance(source, str | bytes):
-        return False
-    if isinstance(source, bytes) and BYTECODE_MAGIC in source:
-        return False
-    if not has_examples:
-        return True
-    text = source if isinstance(source, str) else source.decode(errors="replace")
-    return not DYNAMIC_TYPE.search(text)
-
-
-def _is_lowered(source: object) -> bool:
-    jax = sys.modules.get("jax")
-    return jax is not None and isinstance(source, jax.export.Exported | jax.stages.Lowered)
 
 
 def compile(
@@ -61,10 +35,10 @@ def compile(
     With `tune`, other plans are timed on the examples, for up to 60 seconds or as many as it says,
     and the fastest is kept in the cache.
     """
-    if _is_plain_text(fn_or_text, bool(example_args)) and not bounds:
+    if is_plain_text(fn_or_text, bool(example_args)) and not bounds:
         return Engine._create(fn_or_text, "<text>", device)._tuned(example_args, tune)
-    if isinstance(fn_or_text, str | bytes | bytearray) or _is_lowered(fn_or_text):
-        _require_jax()
+    if isinstance(fn_or_text, str | bytes | bytearray) or is_lowered(fn_or_text):
+        require_jax()
         from balun._modules import read
 
         source = bytes(fn_or_text) if isinstance(fn_or_text, bytearray) else fn_or_text
@@ -72,7 +46,7 @@ def compile(
     if not callable(fn_or_text):
         raise Error(f"expected a function or StableHLO text, got {type(fn_or_text).__name__}")
 
-    _require_jax()
+    require_jax()
     if is_torch_module(fn_or_text):
         if bounds:
             raise Error("a PyTorch module is compiled for its examples' shapes, without bounds")
@@ -151,7 +125,7 @@ def verify(
     difference between integers, this raises a `Mismatch` that names the first operation whose
     values part. The default is about 7e-5 for float32, and scales with the type's precision.
     """
-    _require_jax()
+    require_jax()
     from balun._verify import verify
 
     return verify(fn, args, device, tolerance)
@@ -166,7 +140,7 @@ def _wrap(
 ) -> "Jitted | Callable[[Function], Jitted]":
     if is_torch_module(fn):
         raise Error("expected a JAX function: give a PyTorch module to balun.compile")
-    _require_jax()
+    require_jax()
     from balun._jit import Jitted
     from balun._staging import Options
 

@@ -10,29 +10,12 @@ import numpy as np
 
 from balun._compile import compile
 from balun._core import Error
+from balun._custom_source import CSource, CudaSource
 from balun._info import Device, devices
 
 Function = Callable[..., Any]
 
 LONGEST_NAME = 64
-
-
-@dataclass(frozen=True)
-class CudaSource:
-    """An `extern "C"` kernel with the op's name, and the blocks, threads and shared memory."""
-
-    source: str
-    groups: int
-    lanes: int
-    local_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class CSource:
-    """A C function with the op's name. With `groups`, it also takes the number of one of them."""
-
-    source: str
-    groups: int = 0
 
 
 @dataclass(eq=False, repr=False)

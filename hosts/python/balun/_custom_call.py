@@ -6,7 +6,7 @@ call that holds its implementations.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -16,16 +16,19 @@ from jax.interpreters import ad, batching, mlir
 
 from balun import _batching
 from balun._core import Error
-from balun._custom import CSource, CudaSource, CustomOp
+from balun._custom_source import CSource, CudaSource
 from balun._info import is_narrow
 from balun._tape import Buffer, Tape
+
+if TYPE_CHECKING:
+    from balun._custom import CustomOp
 
 Types = Sequence[jax.ShapeDtypeStruct]
 
 
 @dataclass(frozen=True)
 class Call:
-    op: CustomOp
+    op: "CustomOp"
     constants: tuple[tuple[str, type, Any], ...]  # with their types, since 1 == 1.0
 
     @property
@@ -39,7 +42,7 @@ class Call:
         return [jnp.asarray(x) for x in jax.tree.leaves(self.tree(*operands))]
 
 
-def bind(op: CustomOp, operands: Sequence[Any], constants: dict[str, Any]) -> Any:
+def bind(op: "CustomOp", operands: Sequence[Any], constants: dict[str, Any]) -> Any:
     call = Call(op, tuple((name, type(constants[name]), constants[name]) for name in constants))
     try:
         hash(call)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from balun import _core, _foreign, _tree
 from balun._array import Array
 from balun._info import Device, Kernel, Port, Timing, Tuning
-from balun._nvrtc import use_installed_nvrtc
+from balun._nvrtc import device_name
 from balun._profile import Profile
 from balun._signature import Signature
 
@@ -74,9 +74,7 @@ class Engine(_core.Engine):
         is_saved: bool = False,
     ) -> Self:
         """Compile StableHLO `text` (restore it, if `is_saved`), or without one load file `name`."""
-        device = device.name if isinstance(device, Device) else device
-        if device != "cpu":
-            use_installed_nvrtc()
+        device = device_name(device)
         return cls._open(text, os.fsencode(name), device, Array, is_saved)._complete(signature)
 
     def _tuned(self, args: tuple[Any, ...], tune: bool | float) -> Self:

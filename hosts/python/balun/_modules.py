@@ -9,8 +9,8 @@ from jax.interpreters import mlir
 from jaxlib.mlir.dialects import func, stablehlo
 
 from balun import _ffi, _shapes
-from balun._compile import BYTECODE_MAGIC
 from balun._core import Error
+from balun._source import BYTECODE_MAGIC
 from balun._trace import Program, abstract, lower_function, signature_of, stored
 
 # Among an export's platforms, the first of these is read: it keeps most operations standard.

@@ -5,6 +5,8 @@ import importlib.util
 import os
 from pathlib import Path
 
+from balun._info import Device
+
 
 @functools.cache
 def use_installed_nvrtc() -> None:
@@ -16,3 +18,11 @@ def use_installed_nvrtc() -> None:
     found = [path for folder in folders for path in folder.glob("*/lib/libnvrtc.so.*")]
     if found:
         os.environ["BALUN_NVRTC"] = str(max(found, key=lambda path: path.name))
+
+
+def device_name(device: str | Device | None) -> str | None:
+    """The name for the library to open, which can then compile for that device."""
+    name = device.name if isinstance(device, Device) else device
+    if name != "cpu":
+        use_installed_nvrtc()
+    return name

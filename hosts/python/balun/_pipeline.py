@@ -17,7 +17,7 @@ from balun import _core, _foreign
 from balun._core import Error
 from balun._engine import Engine
 from balun._info import Device, Port, dtype_named
-from balun._nvrtc import use_installed_nvrtc
+from balun._nvrtc import device_name
 
 FilePath = str | os.PathLike[str]
 Ports = Mapping[str, tuple[DTypeLike, Sequence[int]]]
@@ -193,10 +193,7 @@ class Pipeline:
             self.bind(name, function)
 
     def _open(self, path: bytes, device: str | Device | None) -> None:
-        device = device.name if isinstance(device, Device) else device
-        if path and device != "cpu":
-            use_installed_nvrtc()
-        self._handle, device_fields = _core.pipeline_open(path, device)
+        self._handle, device_fields = _core.pipeline_open(path, device_name(device))
         self.device = Device(*device_fields)
         self._bindings: dict[str, Binding] = {}
 

@@ -13,8 +13,8 @@ import jax
 from jax.extend.mlir import ir, refine_polymorphic_shapes
 from jax.interpreters import mlir
 
-from balun._compile import DYNAMIC_TYPE
 from balun._core import Error
+from balun._source import DYNAMIC_TYPE
 
 Shape = tuple[Any, ...]
 

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from balun import _core
 from balun._array import Array
-from balun._compile import _require_jax, compile
+from balun._compile import compile
 from balun._core import Error
 from balun._engine import Engine, Path
 from balun._foreign import is_random_key
 from balun._info import Device, dtype_named
-from balun._nvrtc import use_installed_nvrtc
+from balun._nvrtc import device_name
+from balun._source import require_jax
 
 
 class Stream:
@@ -111,13 +112,6 @@ def packed(settings: Mapping[str, ArrayLike]) -> tuple[tuple[str, bytes, bool], 
     )
 
 
-def device_name(device: str | Device | None) -> str | None:
-    name = device.name if isinstance(device, Device) else device
-    if name != "cpu":
-        use_installed_nvrtc()
-    return name
-
-
 def load_stream(path: Path, device: str | Device | None = None) -> Stream:
     """Read a saved stream. It holds machine code: load only what you would trust as a library."""
     return Stream(_core.Stream.load(os.fsencode(path), device_name(device)))
@@ -141,7 +135,7 @@ def stream(
     then new ones. Their number is symbolic, a multiple of `multiple` up to about `bound`, unless
     `frame` fixes it. Samples that fill no multiple or frame wait for the next push.
     """
-    _require_jax()
+    require_jax()
     import jax
 
     if min(multiple, bound, history + 1, 1 if frame is None else frame) < 1:

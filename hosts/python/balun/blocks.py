@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from balun import _core
 from balun._info import Device, dtype_named
-from balun._stream import Stream, device_name, packed
+from balun._nvrtc import device_name
+from balun._stream import Stream, packed
 
 __all__ = [
     "agc",

@@ -13,19 +13,12 @@ from balun import _core
 from balun._array import Array
 from balun._engine import Engine, Path
 from balun._info import Device
-from balun._nvrtc import use_installed_nvrtc
+from balun._nvrtc import device_name
 from balun.nr.config import Bounds, Slot, as_list, pack
 
 
 def bounds_from(given: Bounds | Slot, changes: dict[str, Any]) -> Bounds:
     return given.replace(**changes) if isinstance(given, Bounds) else Bounds.of(given, **changes)
-
-
-def _device_name(device: str | Device | None) -> str | None:
-    name = device.name if isinstance(device, Device) else device
-    if name != "cpu":
-        use_installed_nvrtc()
-    return name
 
 
 class Chain:
@@ -37,7 +30,7 @@ class Chain:
     def _build(
         self, bounds: Bounds, text: bytes, weights: tuple[bytes, ...], device: str | Device | None
     ) -> None:
-        name = _device_name(device)
+        name = device_name(device)
         self._adopt(_core.nr_create(self._receives, name, bounds.astuple(), text, weights))
 
     def _adopt(self, handle: object) -> None:
@@ -54,7 +47,7 @@ class Chain:
         The file holds machine code: load only what you would trust as a library.
         """
         self = cls.__new__(cls)
-        self._adopt(_core.nr_load(cls._receives, _device_name(device), os.fsencode(path)))
+        self._adopt(_core.nr_load(cls._receives, device_name(device), os.fsencode(path)))
         return self
 
     def save(self, path: Path) -> None:
