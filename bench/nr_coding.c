@@ -77,7 +77,7 @@ static runner start(const balun_nr_coding_bounds *b, bool decodes) {
   const balun_engine_info *info = balun_engine_describe(engine);
   for (int i = 0; i < RESULT + info->n_outputs; i++) {
     const balun_port *port = i < RESULT ? &info->inputs[i] : &info->outputs[i - RESULT];
-    r.bytes[i] = balun_dtype_size(port->dtype) * (size_t)balun_shape_elements(&port->shape);
+    r.bytes[i] = balun_port_bytes(port);
     check(balun_memory_allocate(device, r.bytes[i], &r.memory[i], &err));
     check(i < RESULT
               ? balun_context_bind_input(r.context, i, r.memory[i], r.bytes[i], &err)

@@ -25,12 +25,8 @@ static void *allocate(size_t size_bytes) {
   return memory;
 }
 
-static size_t bytes_of(const balun_port *port) {
-  return (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
-}
-
 static balun_host_input read_input(const char *path, const balun_port *port) {
-  size_t size_bytes = bytes_of(port);
+  size_t size_bytes = balun_port_bytes(port);
   void *data = allocate(size_bytes);
   FILE *file = fopen(path, "rb");
   if (!file || fread(data, 1, size_bytes + 1, file) != size_bytes) {
@@ -58,7 +54,7 @@ static void run(balun_engine *engine, char **input_paths, char **output_paths) {
   for (int i = 0; i < n_inputs; i++)
     inputs[i] = read_input(input_paths[i], &info->inputs[i]);
   for (int i = 0; i < n_outputs; i++) {
-    outputs[i].size_bytes = bytes_of(&info->outputs[i]);
+    outputs[i].size_bytes = balun_port_bytes(&info->outputs[i]);
     outputs[i].data = allocate(outputs[i].size_bytes);
   }
 

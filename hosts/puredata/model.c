@@ -45,7 +45,7 @@ static void open_stream(balun_pd_model *m, const char *path) {
 // ---- Engines
 
 static balun_pd_port *add_port(balun_pd_model *m, const balun_port *port) {
-  size_t size_bytes = (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
+  size_t size_bytes = balun_port_bytes(port);
   int number = BALUN_PD_PUSH(&m->arena, m->ports, (balun_pd_port){.size_bytes = size_bytes});
   balun_pd_port *p = &m->ports.items[number];
   check(m,

@@ -47,6 +47,11 @@ typedef struct balun_port {
   int sizes[BALUN_MAX_RANK]; // of an input: the run-time size that each axis has, or -1
 } balun_port;
 
+// At its bounds.
+static inline size_t balun_port_bytes(const balun_port *port) {
+  return balun_array_bytes(port->dtype, &port->shape);
+}
+
 typedef struct balun_size_info {
   const char *name;
   int64_t bound;

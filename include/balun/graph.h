@@ -18,7 +18,7 @@ BALUN_API balun_status balun_graph_check(const balun_graph *g, balun_error *err)
 BALUN_API void balun_graph_fail(balun_graph *g, balun_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-// Labels the operations built from now on, for balun_engine_kernel's explanation and for messages.
+// Labels the operations built from now on, for kernels' explanations and for messages.
 BALUN_API void balun_graph_set_origin(balun_graph *g, const char *origin);
 
 BALUN_API balun_dtype balun_tensor_dtype(const balun_tensor *x);

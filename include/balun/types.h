@@ -39,5 +39,7 @@ typedef struct balun_shape {
 BALUN_API const char *balun_dtype_name(balun_dtype dtype);
 BALUN_API size_t balun_dtype_size(balun_dtype dtype);
 BALUN_API int64_t balun_shape_elements(const balun_shape *shape);
+// Both this and the count of elements saturate, so that a limit on them also catches an overflow.
+BALUN_API size_t balun_array_bytes(balun_dtype dtype, const balun_shape *shape);
 
 #endif

@@ -59,7 +59,7 @@ static balun_status make_filter(const balun_block_config *config, request r, con
   int64_t count = setting->count * (1 + setting->is_complex);
   double *values = malloc(count * sizeof *values);
   if (!values)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   for (int64_t i = 0; i < count; i++)
     values[i] = taps[i];
 

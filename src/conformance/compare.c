@@ -17,10 +17,6 @@ typedef struct {
   BALUN_LIST(void *) memory;
 } rig;
 
-static size_t bytes_of(const balun_port *port) {
-  return (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
-}
-
 static balun_status upload(rig *r, const void *host, size_t size_bytes, char **out,
                            balun_error *err) {
   void *memory;
@@ -37,7 +33,8 @@ static double size_of(balun_element x) {
 static balun_status check_output(const balun_port *port, const unsigned char *guarded,
                                  const void *wanted, double tolerance, balun_error *err) {
   for (size_t i = 0; i < GUARD_BYTES; i++)
-    if (guarded[i] != GUARD_VALUE || guarded[GUARD_BYTES + bytes_of(port) + i] != GUARD_VALUE)
+    if (guarded[i] != GUARD_VALUE ||
+        guarded[GUARD_BYTES + balun_port_bytes(port) + i] != GUARD_VALUE)
       return balun_fail(err, BALUN_FAILED, "%s: wrote outside its memory", port->name);
 
   int64_t count = balun_shape_elements(&port->shape);
@@ -64,7 +61,7 @@ static balun_status check_output(const balun_port *port, const unsigned char *gu
 
 static balun_status run_and_check(rig *r, const balun_graph *g, const void *const *inputs,
                                   double tolerance, balun_error *err) {
-  BALUN_CATCH(&r->arena, balun_fail(err, BALUN_NO_MEMORY, "out of memory"));
+  BALUN_CATCH(&r->arena, balun_no_memory(err));
   BALUN_TRY(balun_compile(g, r->device, &r->engine, err));
   BALUN_TRY(balun_context_create(r->engine, &r->context, err));
   const balun_engine_info *info = balun_engine_describe(r->engine);
@@ -77,14 +74,16 @@ static balun_status run_and_check(rig *r, const balun_graph *g, const void *cons
 
   char *memory;
   for (int i = 0; i < info->n_inputs; i++) {
-    BALUN_TRY(upload(r, inputs[i], bytes_of(&info->inputs[i]), &memory, err));
-    BALUN_TRY(balun_context_bind_input(r->context, i, memory, bytes_of(&info->inputs[i]), err));
+    BALUN_TRY(upload(r, inputs[i], balun_port_bytes(&info->inputs[i]), &memory, err));
+    BALUN_TRY(
+        balun_context_bind_input(r->context, i, memory, balun_port_bytes(&info->inputs[i]), err));
   }
 
   void **wanted = BALUN_NEW(&r->arena, void *, info->n_outputs);
   unsigned char **got = BALUN_NEW(&r->arena, unsigned char *, info->n_outputs);
   for (int i = 0; i < info->n_outputs; i++) {
-    size_t size_bytes = bytes_of(&outputs[i]), guarded_bytes = size_bytes + 2 * (size_t)GUARD_BYTES;
+    size_t size_bytes = balun_port_bytes(&outputs[i]),
+           guarded_bytes = size_bytes + 2 * (size_t)GUARD_BYTES;
     wanted[i] = balun_allocate(&r->arena, size_bytes, 1);
     got[i] = memset(balun_allocate(&r->arena, guarded_bytes, 1), GUARD_VALUE, guarded_bytes);
     BALUN_TRY(upload(r, got[i], guarded_bytes, &memory, err));
@@ -96,7 +95,7 @@ static balun_status run_and_check(rig *r, const balun_graph *g, const void *cons
 
   for (int i = 0; i < info->n_outputs; i++) {
     BALUN_TRY(balun_memory_read(r->device, r->memory.items[info->n_inputs + i], got[i],
-                                bytes_of(&outputs[i]) + 2 * (size_t)GUARD_BYTES, err));
+                                balun_port_bytes(&outputs[i]) + 2 * (size_t)GUARD_BYTES, err));
     BALUN_TRY(check_output(&outputs[i], got[i], wanted[i], tolerance, err));
   }
   return BALUN_OK;

@@ -158,7 +158,7 @@ static balun_status describe_named(const char *name, balun_device *device, balun
 
 // ---- Listing
 
-typedef enum standing { TRUSTED_GPU, PROCESSOR, ONLY_BY_NAME, STANDING_COUNT } standing;
+typedef enum standing { TRUSTED_GPU, PROCESSOR, ONLY_BY_NAME } standing;
 
 static standing standing_of(const balun_device *device) {
   if (device->info.kind == BALUN_DEVICE_CPU)

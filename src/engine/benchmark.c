@@ -194,7 +194,7 @@ balun_status balun_context_benchmark(balun_context *context, double seconds, bal
   sample_list calls = {.capacity = MOST_SAMPLES, .budget_us = half_us};
   calls.us = malloc(MOST_SAMPLES * sizeof *calls.us);
   if (!calls.us)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   balun_status status = time_calls(context, &calls, out, err);
   free(calls.us);
   BALUN_TRY(status);

@@ -142,6 +142,31 @@ void balun_cache_write(const balun_cache_entry *entry, balun_blob image) {
   balun_cache_trim(entry->folder, MOST_BYTES, MOST_ENTRIES);
 }
 
+bool balun_cache_read_sealed(const balun_cache_entry *entry, balun_blob *data) {
+  if (!balun_cache_read(entry, data))
+    return false;
+
+  if (data->size_bytes >= sizeof(balun_digest)) {
+    data->size_bytes -= sizeof(balun_digest);
+    balun_digest digest = balun_digest_of(data->data, data->size_bytes);
+    if (memcmp(&digest, data->data + data->size_bytes, sizeof digest) == 0)
+      return true;
+  }
+  free(data->data);
+  return false;
+}
+
+void balun_cache_write_sealed(const balun_cache_entry *entry, balun_bytes data) {
+  balun_digest digest = balun_digest_of(data.data, data.size_bytes);
+  balun_blob sealed = {malloc(data.size_bytes + sizeof digest), data.size_bytes + sizeof digest};
+  if (!sealed.data)
+    return;
+
+  memcpy(mempcpy(sealed.data, data.data, data.size_bytes), &digest, sizeof digest);
+  balun_cache_write(entry, sealed);
+  free(sealed.data);
+}
+
 // ---- Keeping it small
 
 typedef struct stored_file {

@@ -19,6 +19,10 @@ void balun_cache_close(const balun_cache_entry *entry);
 bool balun_cache_read(const balun_cache_entry *entry, balun_blob *image);
 void balun_cache_write(const balun_cache_entry *entry, balun_blob image);
 
+// The same for data that has no checksum of its own. A digest follows it, which shows any damage.
+bool balun_cache_read_sealed(const balun_cache_entry *entry, balun_blob *data);
+void balun_cache_write_sealed(const balun_cache_entry *entry, balun_bytes data);
+
 // Removes the entries that were used longest ago, until the rest are within both limits.
 void balun_cache_trim(int folder, int64_t most_bytes, int most_entries);
 

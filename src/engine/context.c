@@ -48,7 +48,7 @@ static void apply_sizes(balun_context *context) {
   for (int port = 0; port < context->engine->n_ports; port++) {
     balun_shape shape = present_shape(context, port);
     context->bindings[port].needed_bytes =
-        (size_t)balun_shape_elements(&shape) * balun_dtype_size(context->engine->ports[port].dtype);
+        balun_array_bytes(context->engine->ports[port].dtype, &shape);
   }
 
   for (int i = 0; i < context->engine->info.n_kernels; i++)

@@ -47,7 +47,7 @@ static balun_status bind_port(const host_run *run, int port, balun_error *err) {
   if (memory && device->info.kind != BALUN_DEVICE_CPU) {
     void **staging = &run->context->bindings[port].staging;
     const balun_port *form = &run->context->engine->ports[port];
-    size_t size_bytes = (size_t)balun_shape_elements(&form->shape) * balun_dtype_size(form->dtype);
+    size_t size_bytes = balun_port_bytes(form);
     if (!*staging)
       BALUN_TRY(balun_memory_allocate(device, size_bytes, staging, err));
     memory = *staging;

@@ -5,22 +5,18 @@
 
 #include "balun/engine.h"
 
-static size_t port_bytes(const balun_port *port) {
-  return balun_dtype_size(port->dtype) * (size_t)balun_shape_elements(&port->shape);
-}
-
 // `memory` has a place for each input and then each output, and the caller frees what is in them.
 static balun_status run_once(const balun_self_test *test, const balun_engine_info *info,
                              balun_context *context, void **memory, void *const *outputs,
                              balun_error *err) {
   for (int i = 0; i < info->n_inputs; i++, memory++) {
-    size_t size_bytes = port_bytes(&info->inputs[i]);
+    size_t size_bytes = balun_port_bytes(&info->inputs[i]);
     BALUN_TRY(balun_memory_allocate(info->device, size_bytes, memory, err));
     BALUN_TRY(balun_memory_write(info->device, *memory, test->inputs.items[i], size_bytes, err));
     BALUN_TRY(balun_context_bind_input(context, i, *memory, size_bytes, err));
   }
   for (int i = 0; i < info->n_outputs; i++) {
-    size_t size_bytes = port_bytes(&info->outputs[i]);
+    size_t size_bytes = balun_port_bytes(&info->outputs[i]);
     BALUN_TRY(balun_memory_allocate(info->device, size_bytes, &memory[i], err));
     BALUN_TRY(balun_context_bind_output(context, i, memory[i], size_bytes, err));
   }
@@ -28,8 +24,8 @@ static balun_status run_once(const balun_self_test *test, const balun_engine_inf
   BALUN_TRY(balun_context_run(context, err));
   BALUN_TRY(balun_context_wait(context, err));
   for (int i = 0; i < info->n_outputs; i++)
-    BALUN_TRY(
-        balun_memory_read(info->device, memory[i], outputs[i], port_bytes(&info->outputs[i]), err));
+    BALUN_TRY(balun_memory_read(info->device, memory[i], outputs[i],
+                                balun_port_bytes(&info->outputs[i]), err));
   return BALUN_OK;
 }
 
@@ -42,8 +38,7 @@ static balun_status run_compiled(const balun_self_test *test, balun_device *devi
 
   balun_context *context = NULL;
   void **memory = calloc((size_t)n_ports, sizeof *memory);
-  balun_status status = memory ? balun_context_create(engine, &context, err)
-                               : balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+  balun_status status = memory ? balun_context_create(engine, &context, err) : balun_no_memory(err);
   if (memory && status == BALUN_OK)
     status = run_once(test, info, context, memory, outputs, err);
 

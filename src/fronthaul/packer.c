@@ -30,7 +30,7 @@ balun_status balun_packer_create(const balun_fronthaul_grid *grid, balun_iq_form
                                  balun_queue *queue, balun_packer **out, balun_error *err) {
   balun_packer *packer = calloc(1, sizeof *packer);
   if (!packer)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   packer->device = balun_queue_device(queue);
 
   balun_status status = prepare(packer, grid, format, queue, err);

@@ -66,7 +66,7 @@ balun_status balun_unpacker_create(const balun_fronthaul_grid *grid, balun_queue
                                    bool is_early, balun_unpacker **out, balun_error *err) {
   balun_unpacker *unpacker = calloc(1, sizeof *unpacker);
   if (!unpacker)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   unpacker->shape = *grid;
   unpacker->device = balun_queue_device(queue);
 

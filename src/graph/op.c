@@ -58,11 +58,17 @@ balun_dtype balun_op_result(balun_op op, balun_dtype operand) {
   return op == BALUN_OP_REAL || op == BALUN_OP_IMAG ? balun_dtype_real(operand) : operand;
 }
 
-// Saturates, so that a limit on the count also catches an overflow.
 int64_t balun_shape_elements(const balun_shape *shape) {
   int64_t count = 1;
   for (int k = 0; k < shape->rank; k++)
     if (__builtin_mul_overflow(count, shape->dims[k], &count))
       count = INT64_MAX;
   return count;
+}
+
+size_t balun_array_bytes(balun_dtype dtype, const balun_shape *shape) {
+  int64_t size_bytes;
+  if (__builtin_mul_overflow(balun_shape_elements(shape), balun_dtype_size(dtype), &size_bytes))
+    return INT64_MAX;
+  return (size_t)size_bytes;
 }

@@ -153,7 +153,8 @@ balun_status balun_nr_check_block_size(const balun_nr_bounds *bounds, const balu
   return take_room(&chain, config, grant, &keeping, &(progress){0}, err);
 }
 
-balun_status balun_nr_chain_check_count(const balun_nr_chain *chain, int count, balun_error *err) {
+// Refuses more configurations than a slot has rows.
+static balun_status check_count(const balun_nr_chain *chain, int count, balun_error *err) {
   if (count >= 0 && count <= chain->coding.transport_blocks)
     return BALUN_OK;
   return balun_fail(err, BALUN_UNSUPPORTED,
@@ -164,7 +165,7 @@ balun_status balun_nr_chain_check_count(const balun_nr_chain *chain, int count, 
 balun_status balun_nr_chain_plan(const balun_nr_chain *chain, int count,
                                  const balun_nr_config *configs, balun_nr_grant *grants,
                                  balun_nr_keeping *keepings, int32_t *plan, balun_error *err) {
-  BALUN_TRY(balun_nr_chain_check_count(chain, count, err));
+  BALUN_TRY(check_count(chain, count, err));
   BALUN_TRY(balun_nr_plan_fill(&chain->bounds, count, configs, grants, plan, err));
   balun_nr_coding_plan_clear(&chain->coding, plan + chain->coding_at);
 

@@ -32,10 +32,6 @@ balun_shape balun_nr_grid_shape(const balun_nr_bounds *bounds);
 balun_tensor *balun_nr_plan_input(balun_graph *g, const balun_nr_chain *chain,
                                   balun_tensor **inner_plan);
 
-static inline size_t balun_nr_port_bytes(const balun_port *port) {
-  return balun_dtype_size(port->dtype) * (size_t)balun_shape_elements(&port->shape);
-}
-
 // The row of a transport block in the engine's results.
 static inline int balun_nr_row(const balun_nr_chain *chain, const balun_nr_config *config,
                                const balun_nr_grant *grant) {
@@ -63,8 +59,6 @@ balun_status balun_nr_chain_replan(const balun_nr_chain *chain, int count,
 // Refuses a transport block that does not split into code blocks, or that one cell has no room for.
 balun_status balun_nr_check_block_size(const balun_nr_bounds *bounds, const balun_nr_config *config,
                                        const balun_nr_grant *grant, balun_error *err);
-// Refuses more configurations than a slot has rows.
-balun_status balun_nr_chain_check_count(const balun_nr_chain *chain, int count, balun_error *err);
 
 // ---- Files (file.c). `kind` is "receiver" or "transmitter".
 

@@ -43,7 +43,7 @@ static balun_status set_up(balun_nr_receiver *receiver, size_t *weight_bytes, ba
 
   *weight_bytes = 0;
   for (int i = 0; i < count; i++)
-    *weight_bytes += balun_nr_port_bytes(&ports[i]);
+    *weight_bytes += balun_port_bytes(&ports[i]);
   receiver->weight_bytes = calloc(*weight_bytes + 1, 1);
   receiver->weights = calloc(count + 1, sizeof *receiver->weights);
   receiver->device_weights = (void **)calloc(count + 1, sizeof *receiver->device_weights);
@@ -53,7 +53,7 @@ static balun_status set_up(balun_nr_receiver *receiver, size_t *weight_bytes, ba
   receiver->n_weights = count;
   const char *next = receiver->weight_bytes;
   for (int i = 0; i < count; next += receiver->weights[i++].size_bytes)
-    receiver->weights[i] = (balun_nr_weights){next, balun_nr_port_bytes(&ports[i])};
+    receiver->weights[i] = (balun_nr_weights){next, balun_port_bytes(&ports[i])};
   return balun_nr_harq_create(receiver->chain.bounds.harq_processes, &receiver->harq, err);
 }
 
@@ -147,13 +147,13 @@ static balun_status allocate(const balun_nr_receiver *receiver, const balun_port
                              void **memory, balun_error *err) {
   if (*memory)
     return BALUN_OK;
-  return balun_memory_allocate(receiver->chain.info->device, balun_nr_port_bytes(port) + 1, memory,
+  return balun_memory_allocate(receiver->chain.info->device, balun_port_bytes(port) + 1, memory,
                                err);
 }
 
 static balun_status clear_erasures(const balun_nr_receiver *receiver, balun_error *err) {
   const balun_engine_info *info = receiver->chain.info;
-  size_t size_bytes = balun_nr_port_bytes(&info->inputs[BALUN_NR_IN_ERASED]);
+  size_t size_bytes = balun_port_bytes(&info->inputs[BALUN_NR_IN_ERASED]);
   void *zeros = calloc(size_bytes, 1);
   balun_status status =
       zeros ? balun_memory_write(info->device, receiver->nothing_erased, zeros, size_bytes, err)

@@ -35,7 +35,7 @@ static balun_status bind_outputs(balun_nr_reception *slot, balun_error *err) {
   size_t size_bytes = 0;
   for (int o = BALUN_NR_OUT_HARQ - 1; o >= 0; o--) {
     slot->output_at[o] = balun_nr_aligned(size_bytes);
-    size_bytes = slot->output_at[o] + balun_nr_port_bytes(&info->outputs[o]);
+    size_bytes = slot->output_at[o] + balun_port_bytes(&info->outputs[o]);
   }
   BALUN_TRY(balun_nr_mirror_create(info->device, size_bytes, &slot->outputs, err));
 
@@ -43,7 +43,7 @@ static balun_status bind_outputs(balun_nr_reception *slot, balun_error *err) {
     void *memory = o == BALUN_NR_OUT_HARQ ? slot->receiver->harq_memory
                                           : slot->outputs.device + slot->output_at[o];
     BALUN_TRY(balun_context_bind_output(slot->context, o, memory,
-                                        balun_nr_port_bytes(&info->outputs[o]), err));
+                                        balun_port_bytes(&info->outputs[o]), err));
   }
   return BALUN_OK;
 }
@@ -54,7 +54,7 @@ static balun_status bind_inputs(balun_nr_reception *slot, balun_error *err) {
   balun_nr_mirror *mirrors[] = {&slot->grid, &slot->plan, &slot->erased};
 
   for (int i = 0; i < info->n_inputs; i++) {
-    size_t size_bytes = balun_nr_port_bytes(&info->inputs[i]);
+    size_t size_bytes = balun_port_bytes(&info->inputs[i]);
     if (i < BALUN_NR_IN_WEIGHTS)
       BALUN_TRY(balun_nr_mirror_create(info->device, size_bytes, mirrors[i], err));
     const void *memory = i < BALUN_NR_IN_WEIGHTS

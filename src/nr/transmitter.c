@@ -111,9 +111,9 @@ balun_status balun_nr_transmitter_plan(const balun_nr_transmitter *transmitter, 
 static balun_status set_up(balun_nr_transmission *slot, balun_error *err) {
   const balun_nr_chain *chain = &slot->transmitter->chain;
   const balun_engine_info *info = chain->info;
-  size_t plan_bytes = balun_nr_port_bytes(&info->inputs[IN_PLAN]);
-  size_t payload_bytes = balun_nr_port_bytes(&info->inputs[IN_PAYLOAD]);
-  size_t grid_bytes = balun_nr_port_bytes(&info->outputs[0]);
+  size_t plan_bytes = balun_port_bytes(&info->inputs[IN_PLAN]);
+  size_t payload_bytes = balun_port_bytes(&info->inputs[IN_PAYLOAD]);
+  size_t grid_bytes = balun_port_bytes(&info->outputs[0]);
 
   slot->payload_at = balun_nr_aligned(plan_bytes);
   slot->grants = calloc(chain->coding.transport_blocks, sizeof *slot->grants);

@@ -21,7 +21,7 @@ balun_status balun_pipeline_create(balun_device *device, balun_pipeline **out, b
 
   balun_pipeline *pipeline = malloc(sizeof *pipeline);
   if (!pipeline)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   *pipeline = (balun_pipeline){.references = 1, .device = device};
   *out = pipeline;
   return BALUN_OK;

@@ -244,7 +244,7 @@ balun_status balun_runner_create(balun_pipeline *pipeline, const balun_runner_op
 
   balun_runner *runner = calloc(1, sizeof *runner);
   if (!runner)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   atomic_fetch_add(&pipeline->references, 1);
   runner->pipeline = pipeline;

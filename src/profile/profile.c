@@ -95,7 +95,7 @@ balun_status balun_context_profile(balun_context *context, double seconds, balun
     return balun_fail(err, BALUN_INVALID, "cannot profile for %g seconds", seconds);
   owned_profile *owned = calloc(1, sizeof *owned);
   if (!owned)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   balun_status status = measure(context, seconds, &owned->arena, &owned->profile, err);
   if (status == BALUN_OK)

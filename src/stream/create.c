@@ -5,19 +5,16 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/verify.h"
 #include "stream/stream.h"
 
 #define REFUSE(...) balun_fail(err, BALUN_INVALID, "stream: " __VA_ARGS__)
-
-static bool same_shape(const balun_shape *a, const balun_shape *b) {
-  return a->rank == b->rank && !memcmp(a->dims, b->dims, a->rank * sizeof *a->dims);
-}
 
 static balun_sample_type sample_of(const balun_port *port, bool flat) {
   balun_sample_type type = {.dtype = port->dtype};
   for (int axis = 1; !flat && axis < port->shape.rank; axis++)
     type.shape.dims[type.shape.rank++] = port->shape.dims[axis];
-  type.size_bytes = (size_t)balun_shape_elements(&type.shape) * balun_dtype_size(type.dtype);
+  type.size_bytes = balun_array_bytes(type.dtype, &type.shape);
   return type;
 }
 
@@ -36,7 +33,7 @@ static balun_status check_states(const balun_stage_recipe *recipe, balun_error *
   size_t size_bytes = 0;
   for (int i = 0; i < info->n_outputs - 1; i++) {
     const balun_port *before = &info->inputs[i], *after = &info->outputs[i];
-    if (before->dtype != after->dtype || !same_shape(&before->shape, &after->shape) ||
+    if (before->dtype != after->dtype || !balun_shapes_match(&before->shape, &after->shape) ||
         varies_from(engine, i, 0) || varies_from(engine, info->n_inputs + i, 0))
       return REFUSE("state %d '%s' must keep its type and a static shape", i, before->name);
     size_bytes += balun_port_bytes(before);
@@ -149,7 +146,7 @@ static balun_status find_rates(balun_stream_stage *s, balun_error *err) {
 
 static balun_status check_joint(const balun_stream_stage *a, const balun_stream_stage *b,
                                 int number, balun_error *err) {
-  if (a->out.dtype != b->in.dtype || !same_shape(&a->out.shape, &b->in.shape))
+  if (a->out.dtype != b->in.dtype || !balun_shapes_match(&a->out.shape, &b->in.shape))
     return REFUSE("stage %d gives samples of %" PRId64 " %s (rank %d), but the next takes %" PRId64
                   " %s (rank %d)",
                   number, balun_shape_elements(&a->out.shape), balun_dtype_name(a->out.dtype),
@@ -202,7 +199,7 @@ balun_status balun_stream_assemble(balun_device *device, int count,
     return REFUSE("need at least one stage");
   balun_stream *stream = calloc(1, sizeof *stream + count * sizeof *stream->stages);
   if (!stream)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   stream->info.device = device;
   balun_status status = fill(stream, count, recipes, err);

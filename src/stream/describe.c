@@ -16,7 +16,7 @@
 
 balun_status balun_flow_create(balun_flow **out, balun_error *err) {
   *out = calloc(1, sizeof **out);
-  return *out ? BALUN_OK : balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+  return *out ? BALUN_OK : balun_no_memory(err);
 }
 
 void balun_flow_destroy(balun_flow *flow) {

@@ -60,7 +60,7 @@ static balun_tensor *declare(balun_tracer *t, const char *name, balun_dtype dtyp
     return t->found.items[t->n_declared++].now;
 
   balun_flow_variable v = {.block = t->block, .dtype = dtype, .shape = shape};
-  v.size_bytes = (size_t)balun_shape_elements(&shape) * balun_dtype_size(dtype);
+  v.size_bytes = balun_array_bytes(dtype, &shape);
   v.first = first ? balun_duplicate(t->arena, first, v.size_bytes)
                   : balun_allocate(t->arena, v.size_bytes, 1);
   if (name) {

@@ -33,7 +33,7 @@ balun_status balun_stream_save(const balun_stream *stream, const char *path, bal
   }
   char *data = malloc(size_bytes);
   if (!data)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   char *at = data + sizeof(header);
   for (int i = 0; i < stream->n_stages; i++) {

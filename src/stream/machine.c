@@ -15,7 +15,7 @@ static balun_status create_variables(balun_machine *m, const void *first_values,
 
   const char *first = m->first_values = calloc(m->values_bytes + 1, 1);
   if (!first)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   if (first_values)
     memcpy(m->first_values, first_values, m->values_bytes);
 
@@ -47,7 +47,7 @@ balun_status balun_machine_create(balun_engine *engine, balun_queue *queue, int 
                                   balun_error *err) {
   balun_machine *m = *out = malloc(sizeof *m);
   if (!m)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   atomic_fetch_add(&engine->references, 1);
   *m = (balun_machine){.engine = engine,
@@ -59,7 +59,7 @@ balun_status balun_machine_create(balun_engine *engine, balun_queue *queue, int 
   m->variables = calloc(m->n_variables + 1, sizeof *m->variables);
   m->spares = (char **)calloc(n_inputs + n_outputs, sizeof *m->spares);
   if (!m->variables || !m->spares)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   BALUN_TRY(balun_context_create_on(engine, queue, &m->context, err));
   BALUN_TRY(create_variables(m, first_values, err));

@@ -43,8 +43,4 @@ balun_status balun_machine_bind_output(balun_machine *m, int output, void *memor
                                        balun_error *err);
 balun_status balun_machine_run(balun_machine *m, balun_error *err);
 
-static inline size_t balun_port_bytes(const balun_port *port) {
-  return (size_t)balun_shape_elements(&port->shape) * balun_dtype_size(port->dtype);
-}
-
 #endif

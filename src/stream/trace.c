@@ -248,7 +248,7 @@ balun_status balun_flow_trace(const balun_flow *flow, int64_t bound, bool for_gp
 
   balun_traced_flow *traced = calloc(1, sizeof *traced);
   if (!traced)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   balun_tracer t = {.draft.for_gpu = for_gpu, .flow = flow, .out = traced, .arena = &traced->arena};
   balun_status status = trace(&t, bound, err);
   if (status == BALUN_OK)

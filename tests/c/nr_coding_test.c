@@ -74,7 +74,7 @@ static runner start(balun_device *device, bool decodes) {
   const balun_engine_info *info = balun_engine_describe(engine);
   for (int i = 0; i < RESULT + info->n_outputs; i++) {
     const balun_port *port = i < RESULT ? &info->inputs[i] : &info->outputs[i - RESULT];
-    r.bytes[i] = balun_dtype_size(port->dtype) * (size_t)balun_shape_elements(&port->shape);
+    r.bytes[i] = balun_port_bytes(port);
     assert_ok(balun_memory_allocate(device, r.bytes[i], &r.memory[i], ERR));
     assert_ok(balun_queue_fill(balun_context_queue(r.context), r.memory[i], 0x5a, r.bytes[i], ERR));
     assert_ok(i < RESULT

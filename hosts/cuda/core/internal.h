@@ -70,7 +70,6 @@ void balun_cu_flush_modules(void);
 
 // ---- Work. Each kind is checked when it is given to us, and again whenever it runs.
 
-cudaError_t balun_cu_check_work(const balun_cu_work *work);
 cudaError_t balun_cu_run(const balun_cu_work *work);
 // Makes work independent of the caller's memory, and releases that copy.
 cudaError_t balun_cu_keep_work(balun_cu_work *work);

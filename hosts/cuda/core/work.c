@@ -3,7 +3,7 @@
 
 #include "core/internal.h"
 
-cudaError_t balun_cu_check_work(const balun_cu_work *work) {
+static cudaError_t check_work(const balun_cu_work *work) {
   switch (work->type) {
   case cudaGraphNodeTypeKernel:
     return work->is_transform ? balun_cu_check_transform(&work->transform)
@@ -32,7 +32,7 @@ static cudaError_t run_on_host(cudaHostNodeParams host) {
 
 cudaError_t balun_cu_run(const balun_cu_work *work) {
   BALUN_CU_TRY(balun_cu_fault);
-  BALUN_CU_TRY(balun_cu_check_work(work));
+  BALUN_CU_TRY(check_work(work));
 
   switch (work->type) {
   case cudaGraphNodeTypeKernel:
@@ -63,7 +63,7 @@ cudaError_t balun_cu_keep_work(balun_cu_work *work) {
   if (work->type == cudaGraphNodeTypeGraph)
     return balun_cu_graph_copy(work->graph, BALUN_CU_GRAPH_EXEC, &work->graph);
 
-  BALUN_CU_TRY(balun_cu_check_work(work));
+  BALUN_CU_TRY(check_work(work));
   return has_arguments(work) ? balun_cu_keep_arguments(&work->kernel) : cudaSuccess;
 }
 

@@ -7,7 +7,7 @@
 #include "dlpack.h"
 
 static size_t size_bytes(const balun_py_array *array) {
-  return balun_py_size_bytes(array->dtype, &array->shape);
+  return balun_array_bytes(array->dtype, &array->shape);
 }
 
 // Lengths chosen at run time are rounded up to a power of two, so that blocks fit other lengths.
@@ -30,7 +30,7 @@ balun_py_array *balun_py_array_create(PyTypeObject *type, balun_py_lane *lane, i
   array->dtype = port->dtype;
   array->shape = *shape;
 
-  size_t bound = balun_py_size_bytes(port->dtype, &port->shape);
+  size_t bound = balun_array_bytes(port->dtype, &port->shape);
   array->block = balun_py_pool_take(&lane->pool, capacity_for(size_bytes(array), bound));
   if (!array->block) {
     Py_DECREF((PyObject *)array);

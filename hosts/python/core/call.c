@@ -153,14 +153,14 @@ static PyObject *finish(call *c, PyObject *answer) {
 static balun_status bind_input(balun_py_lane *lane, int input, balun_error *err) {
   const balun_port *port = &lane->info->inputs[input];
   const balun_py_argument *argument = &lane->arguments[input];
-  size_t size_bytes = balun_py_size_bytes(port->dtype, &argument->shape);
+  size_t size_bytes = balun_array_bytes(port->dtype, &argument->shape);
   if (argument->producer && (input == 0 || argument->producer != argument[-1].producer))
     BALUN_TRY(balun_context_wait_for_stream(lane->context, argument->producer, err));
   if (!needs_staging(lane, input))
     return balun_context_bind_input(lane->context, input, argument->memory, size_bytes, err);
 
   void **staging = &lane->staging[input];
-  size_t bound = balun_py_size_bytes(port->dtype, &port->shape);
+  size_t bound = balun_array_bytes(port->dtype, &port->shape);
   if (!*staging)
     BALUN_TRY(balun_memory_allocate(lane->info->device, bound ? bound : 1, staging, err));
   if (size_bytes > 0)

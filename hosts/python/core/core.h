@@ -48,8 +48,4 @@ static inline bool balun_py_is_host(const balun_device *device) {
   return balun_device_describe(device)->kind == BALUN_DEVICE_CPU;
 }
 
-static inline size_t balun_py_size_bytes(balun_dtype dtype, const balun_shape *shape) {
-  return balun_dtype_size(dtype) * (size_t)balun_shape_elements(shape);
-}
-
 #endif

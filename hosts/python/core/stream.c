@@ -192,7 +192,7 @@ static PyObject *set(PyObject *self, PyObject *args) {
   PyThreadState *thread = PyEval_SaveThread();
   balun_status status = balun_stream_set(stream_of(self), block, count, settings, &err);
   PyEval_RestoreThread(thread);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 // ---- Methods
@@ -249,13 +249,13 @@ static PyObject *push(PyObject *self, PyObject *args) {
 
   PyBuffer_Release(&out);
   PyBuffer_Release(&in);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *reset(PyObject *self, PyObject *Py_UNUSED(args)) {
   balun_error err;
   balun_status status = balun_stream_reset(stream_of(self), &err);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static PyObject *save(PyObject *self, PyObject *args) {
@@ -267,7 +267,7 @@ static PyObject *save(PyObject *self, PyObject *args) {
   PyThreadState *thread = PyEval_SaveThread();
   balun_status status = balun_stream_save(stream_of(self), path, &err);
   PyEval_RestoreThread(thread);
-  return status == BALUN_OK ? Py_NewRef(Py_None) : balun_py_raise(&err);
+  return balun_py_none_or_raise(status, &err);
 }
 
 static void dealloc(PyObject *self) {

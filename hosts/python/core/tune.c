@@ -30,7 +30,7 @@ static bool parse_example(PyObject *item, const balun_port *port, balun_example 
   out->shape.rank = port->shape.rank;
   for (int k = 0; k < port->shape.rank && !PyErr_Occurred(); k++)
     out->shape.dims[k] = PyLong_AsLongLong(PyTuple_GetItem(shape, k));
-  if (!PyErr_Occurred() && (size_t)size_bytes != balun_py_size_bytes(port->dtype, &out->shape))
+  if (!PyErr_Occurred() && (size_t)size_bytes != balun_array_bytes(port->dtype, &out->shape))
     PyErr_Format(balun_py.error, "the example for '%s' does not have its shape", port->name);
   return !PyErr_Occurred();
 }

@@ -11,10 +11,6 @@
 
 static const double timing_seconds = 0.03;
 
-static size_t bytes_of(balun_dtype dtype, const balun_shape *shape) {
-  return (size_t)balun_shape_elements(shape) * balun_dtype_size(dtype);
-}
-
 // ---- Inputs
 
 // Checks an example's shape, and takes the run-time sizes that no earlier example gave.
@@ -81,7 +77,7 @@ static balun_status allocate_ports(balun_testbed *bed, const balun_engine *engin
   for (int i = 0; i < bed->n_ports; i++) {
     balun_testbed_port *port = &bed->ports[i];
     balun_shape shape = balun_engine_port_shape(engine, i, bed->sizes);
-    port->size_bytes = bytes_of(engine->ports[i].dtype, &shape);
+    port->size_bytes = balun_array_bytes(engine->ports[i].dtype, &shape);
     largest_bytes = balun_max(largest_bytes, (int64_t)port->size_bytes);
 
     BALUN_TRY(balun_memory_allocate(bed->device, port->size_bytes, &port->memory, err));

@@ -215,7 +215,7 @@ balun_status balun_ethernet_link_open(const balun_ethernet_link_config *config, 
 
   ethernet_link *e = malloc(sizeof *e);
   if (!e)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
   *e = (ethernet_link){.base = {reserve, commit, flush, receive, peer, close_link},
                        .socket = -1,
                        .mtu = config->mtu};

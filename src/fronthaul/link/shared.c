@@ -250,7 +250,7 @@ balun_status balun_shared_link_open(const balun_shared_link_config *config, balu
   BALUN_TRY(check_config(config, err));
   shared_link *s = malloc(sizeof *s);
   if (!s)
-    return balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    return balun_no_memory(err);
 
   *s = (shared_link){.base = {reserve, commit, flush, receive, peer, close_link},
                      .file = -1,

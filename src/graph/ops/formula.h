@@ -88,4 +88,8 @@ balun_op balun_function_op(balun_function f, balun_dtype dtype);
 // `y` is NULL for one operand.
 value balun_lower_complex(balun_graph *g, balun_function f, value x, value y);
 
+static inline value transposed(balun_graph *g, value x) {
+  return balun_swap_axes(g, x, x->shape.rank - 2, x->shape.rank - 1);
+}
+
 #endif

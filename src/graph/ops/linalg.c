@@ -44,10 +44,6 @@ static balun_tensor *result(balun_graph *g, value x, balun_dtype dtype,
   return balun_convert(g, balun_tensor_of(g, x, lengths), dtype);
 }
 
-static value transposed(balun_graph *g, value x) {
-  return balun_swap_axes(g, x, x->shape.rank - 2, x->shape.rank - 1);
-}
-
 static value reversed(balun_graph *g, value x, int from_end) {
   return balun_reverse(g, balun_tensor_of(g, x, NULL), x->shape.rank - from_end)->node;
 }

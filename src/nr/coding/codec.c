@@ -106,7 +106,7 @@ static balun_status bind_ports(balun_engine *engine, direction *d, balun_error *
   BALUN_TRY(balun_context_create(engine, &d->context, err));
   for (int i = 0; i < INPUTS + info->n_outputs; i++) {
     const balun_port *port = i < INPUTS ? &info->inputs[i] : &info->outputs[i - INPUTS];
-    size_t bytes = balun_dtype_size(port->dtype) * (size_t)balun_shape_elements(&port->shape);
+    size_t bytes = balun_port_bytes(port);
     BALUN_TRY(balun_memory_allocate(info->device, bytes, &d->memory[i], err));
     BALUN_TRY(i < INPUTS
                   ? balun_context_bind_input(d->context, i, d->memory[i], bytes, err)

@@ -78,7 +78,7 @@ static value rotate_columns(const balun_frame *f, value x, value own, value othe
 
 static value rotate_rows(const balun_frame *f, value x, value own, value other) {
   balun_graph *g = f->g;
-  return add(g, balun_times_real(g, x, balun_transposed(g, own)),
+  return add(g, balun_times_real(g, x, transposed(g, own)),
              multiply(g, balun_entry(f, x, partner(f->i, f->rows), f->j), balun_adjoint(g, other)));
 }
 
@@ -151,7 +151,7 @@ static value sweep_blocks(balun_graph *g, value a, value levels, int64_t sweeps)
   value rotations = balun_node_result(g, inner, VECTORS);
 
   // The columns are rotated as rows of the adjoint, and stored so that vectors run along both.
-  value by_columns = balun_transposed(g, balun_node_stored(g, balun_transposed(g, rotations)));
+  value by_columns = transposed(g, balun_node_stored(g, transposed(g, rotations)));
   value half_done = rotate_blocks(g, by_columns, balun_adjoint(g, s.carries[MATRIX]));
   half_done = balun_node_stored(g, balun_adjoint(g, half_done));
   value next[] = {
@@ -177,7 +177,7 @@ static int64_t sweeps_needed(value a) {
 // In each row i, the number of the i-th smallest value, where row j of `theirs` is all the j-th.
 static value ascending_order(const balun_frame *f, value theirs) {
   balun_graph *g = f->g;
-  value mine = balun_transposed(g, theirs);
+  value mine = transposed(g, theirs);
   value ahead = balun_where(g, balun_index_less(f->i, f->j), binary(g, BALUN_OP_LE, theirs, mine),
                             binary(g, BALUN_OP_LT, theirs, mine));
   value rank = balun_down_columns(f, BALUN_OP_ADD, balun_node_convert(g, ahead, BALUN_I32));
@@ -214,7 +214,7 @@ value balun_expand_eigh(balun_plan *plan, value x) {
     value terms = multiply(g, conjugate(g, vectors), balun_matrix_product(g, scaled, vectors));
     values = balun_down_columns(&f, BALUN_OP_ADD, balun_real_part(g, terms));
   }
-  values = balun_transposed(g, multiply(g, divide(g, values, growth), scale));
+  values = transposed(g, multiply(g, divide(g, values, growth), scale));
   vectors = balun_over_real(g, vectors, unary(g, BALUN_OP_SQRT, growth));
 
   // Transposed, the result has a vector and its value in each row.

@@ -31,9 +31,9 @@ static factors by_columns(balun_graph *g, value a, const balun_index *top, int64
   const balun_index *in_matrix = balun_index_within(f.j, n);
   a = balun_where(g, in_matrix, balun_entry(&f, a, f.i, f.j),
                   balun_node_convert(g, balun_counter(&f, f.i), a->dtype));
-  a = balun_transposed(g, a);
+  a = transposed(g, a);
   balun_steps s = balun_begin_steps(g, a, count, 1, &a);
-  a = balun_transposed(g, s.carries[0]);
+  a = transposed(g, s.carries[0]);
 
   const balun_index *row = balun_index_add(top, s.k);
   value p = find_pivot(&f, a, row, s.k);
@@ -53,10 +53,10 @@ static factors by_columns(balun_graph *g, value a, const balun_index *top, int64
       balun_where(g, in_matrix, subtract(g, swapped, multiply(g, factor, chosen)), swapped);
   value next =
       balun_by_order(g, f.i, row, a, chosen, balun_by_order(g, f.j, s.k, swapped, factor, reduced));
-  next = balun_transposed(g, next);
+  next = transposed(g, next);
   value loop = balun_end_steps(g, &s, &next, balun_corner(g, p, 1, 1));
 
-  a = balun_transposed(g, balun_node_result(g, loop, 0));
+  a = transposed(g, balun_node_result(g, loop, 0));
   value order = balun_columns_from(g, a, balun_index_constant(&g->pool, n), 1);
   return (factors){balun_corner(g, a, m, n), balun_node_convert(g, order, BALUN_I32),
                    balun_joined(g, balun_node_result(g, loop, 1))};

@@ -39,7 +39,7 @@ static value combine_last(const balun_frame *f, balun_op combiner, value x,
 }
 
 value balun_down_columns(const balun_frame *f, balun_op combiner, value x) {
-  return combine_last(f, combiner, balun_transposed(f->g, x), f->j);
+  return combine_last(f, combiner, transposed(f->g, x), f->j);
 }
 
 value balun_along_rows(const balun_frame *f, balun_op combiner, value x) {
@@ -90,12 +90,8 @@ value balun_unit_matrix(const balun_frame *f, balun_dtype dtype) {
   return balun_where(f->g, balun_index_equal(f->i, f->j), one, like(f->g, one, 0));
 }
 
-value balun_transposed(balun_graph *g, value x) {
-  return balun_swap_axes(g, x, x->shape.rank - 2, x->shape.rank - 1);
-}
-
 value balun_adjoint(balun_graph *g, value x) {
-  return balun_transposed(g, conjugate(g, x));
+  return transposed(g, conjugate(g, x));
 }
 
 value balun_corner(balun_graph *g, value x, int64_t rows, int64_t columns) {

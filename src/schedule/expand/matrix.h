@@ -45,7 +45,6 @@ value balun_magnitude(const balun_frame *f, value a);
 // ---- Whole matrices
 
 value balun_unit_matrix(const balun_frame *f, balun_dtype dtype);
-value balun_transposed(balun_graph *g, value x);
 value balun_adjoint(balun_graph *g, value x);
 value balun_corner(balun_graph *g, value x, int64_t rows, int64_t columns);
 value balun_rows_from(balun_graph *g, value x, const balun_index *top, int64_t rows);

@@ -32,9 +32,9 @@ static value reflect(balun_plan *plan, value v, value taus, value a) {
 
 static factors by_columns(balun_graph *g, value a, const balun_index *top, int64_t count) {
   balun_frame f = balun_frame_like(g, a, rows_of(a), last_extent(a));
-  a = balun_transposed(g, a);
+  a = transposed(g, a);
   balun_steps s = balun_begin_steps(g, a, count, 1, &a);
-  a = balun_transposed(g, s.carries[0]);
+  a = transposed(g, s.carries[0]);
   const balun_index *row = balun_index_add(top, s.k);
 
   // The reflector that takes column k to (beta, 0, ...), as LAPACK's larfg chooses it.
@@ -56,10 +56,10 @@ static factors by_columns(balun_graph *g, value a, const balun_index *top, int64
   value reflected = balun_by_order(g, f.i, row, a, subtract(g, a, projection),
                                    subtract(g, a, multiply(g, v, projection)));
   value next = balun_by_order(g, f.j, s.k, a, balun_by_order(g, f.i, row, a, beta, v), reflected);
-  next = balun_transposed(g, next);
+  next = transposed(g, next);
 
   value loop = balun_end_steps(g, &s, &next, balun_corner(g, tau, 1, 1));
-  return (factors){balun_transposed(g, balun_node_result(g, loop, 0)),
+  return (factors){transposed(g, balun_node_result(g, loop, 0)),
                    balun_joined(g, balun_node_result(g, loop, 1))};
 }
 
