@@ -1,7 +1,8 @@
 #!/bin/bash
 # Installs Balun in each way that a user can, outside the checkout, and runs something with it:
-# the README's example from a wheel and from a git URL, and a saved engine from a C program that
-# finds the library through CMake and through pkg-config. Takes the build folder as its argument.
+# the README's example from a wheel, with the oldest JAX and NumPy that it allows, and a saved engine
+# from a C program that finds the library through CMake and through pkg-config. Takes the build
+# folder as its argument.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -12,7 +13,7 @@ cd "$work"
 
 unset PYTHONPATH
 export BALUN_DEVICE=cpu BALUN_CACHE_DIR=$work/cache PIP_DISABLE_PIP_VERSION_CHECK=1
-export SKBUILD_CMAKE_BUILD_TYPE=None # the library is built twice, and its speed is not the point
+export SKBUILD_CMAKE_BUILD_TYPE=None # the library's speed is not the point
 
 # Shows a command's output only if it fails.
 quietly() {
@@ -32,20 +33,25 @@ run_saved_engine() {
   cmp output expected
 }
 
-echo "== From a wheel, built from the source distribution"
-quietly "$root/.venv/bin/python" -m build --no-isolation --outdir dist "$root"
-"$root/.venv/bin/python" -m venv venv
-quietly venv/bin/pip install --no-compile "$(echo dist/*-abi3-*.whl)[jax]"
-run_readme_example
+# The version after NAME>= in pyproject.toml.
+oldest() {
+  grep -oPm1 "\"$1>=\K[0-9.]+" "$root/pyproject.toml"
+}
 
-echo "== From a git URL"
-quietly venv/bin/pip uninstall --yes balun
+# pip installs from a git URL by building this same wheel, so one build stands for all three ways.
+echo "== From a wheel, built from a git URL of the source distribution"
+quietly "$root/.venv/bin/python" -m build --no-isolation --sdist --outdir dist "$root"
 mkdir repository
 tar -xf dist/*.tar.gz -C repository --strip-components=1
 git -C repository init --quiet
 git -C repository add .
 git -C repository -c user.name=test -c user.email=test@localhost commit --quiet --message=Sources
-quietly venv/bin/pip install --no-compile "git+file://$work/repository"
+
+"$root/.venv/bin/python" -m venv --without-pip venv
+pip=("$root/.venv/bin/python" -m pip --python venv)
+quietly "${pip[@]}" wheel --no-deps --wheel-dir dist "git+file://$work/repository"
+quietly "${pip[@]}" install --no-compile "$(echo dist/*-abi3-*.whl)[jax]" "jax==$(oldest jax)" \
+  "numpy==$(oldest numpy); python_version < '3.14'"
 run_readme_example
 
 venv/bin/python - <<'PYTHON'
