@@ -26,7 +26,7 @@ if JAXLIB.startswith("0.10.") and not importlib.util.find_spec("tensorflow"):
 
 gc.set_threshold(50_000)  # tracing makes many objects and few cycles
 
-import balun
+import balun  # noqa: E402
 
 PRESENT = [device.name for device in balun.devices()]
 DEVICES = os.environ.get("BALUN_TEST_DEVICES", "").split() or PRESENT[: PRESENT.index("cpu") + 1]
