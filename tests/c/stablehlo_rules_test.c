@@ -109,11 +109,38 @@ static void expect_scatter(const char *indices, const char *sums, int n_loops) {
   expect(body, BALUN_OP_LOOP, n_loops);
 }
 
-static void a_scatter_loops_only_if_its_indices_are_data(void **state) {
+static void a_short_scatter_loops_only_if_its_indices_are_data(void **state) {
   (void)state;
   expect_scatter("stablehlo.iota dim = 0 :", "[13, 11, 14, 12]", 0);
   expect_scatter("stablehlo.constant dense<[2, -1, 2, 4]> :", "[10, 10, 17, 10]", 0);
   expect_scatter("stablehlo.convert %x : (!v) ->", "[10, 11, 12, 13]", 1);
+}
+
+// Update k is k, and goes to x[k % 4] + 1, which for half of them is outside.
+static void expect_long_scatter(const char *region, const char *results) {
+  char body[2048];
+  snprintf(
+      body, sizeof body,
+      "%%rows = stablehlo.broadcast_in_dim %%x, dims = [1] : (!v) -> tensor<10x4xf32>\n"
+      "%%flat = stablehlo.reshape %%rows : (tensor<10x4xf32>) -> tensor<40xf32>\n"
+      "%%whole = stablehlo.convert %%flat : (tensor<40xf32>) -> tensor<40xi32>\n"
+      "%%ones = stablehlo.constant dense<1> : tensor<40xi32>\n"
+      "%%at = stablehlo.add %%whole, %%ones : tensor<40xi32>\n"
+      "%%k = stablehlo.iota dim = 0 : tensor<40xf32>\n"
+      "%%tens = stablehlo.constant dense<10.0> : !v\n"
+      "%%y = \"stablehlo.scatter\"(%%tens, %%at, %%k) <{scatter_dimension_numbers =\n"
+      "    #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0],\n"
+      "    index_vector_dim = 1>}> %s : (!v, tensor<40xi32>, tensor<40xf32>) -> !v\n"
+      "check.expect_eq_const %%y, dense<%s> : !v",
+      region, results);
+  expect(body, BALUN_OP_SCATTER, 1);
+}
+
+static void a_long_scatter_is_one_node(void **state) {
+  (void)state;
+  expect_long_scatter(REGION("add"), "[10, 10, 200, 220]");
+  expect_long_scatter(REGION("minimum"), "[10, 10, 1, 3]");
+  expect_long_scatter("({ ^bb0(%a: !f, %b: !f): stablehlo.return %b : !f })", "[10, 10, 37, 39]");
 }
 
 // The loop counts up from 3 for as long as it is above 0, so it would never end.
@@ -198,7 +225,8 @@ int main(void) {
       cmocka_unit_test(a_check_that_does_not_hold_fails),
       cmocka_unit_test(a_window_as_long_as_its_axis_is_cumulative),
       cmocka_unit_test(jaxs_argmin_is_two_reductions),
-      cmocka_unit_test(a_scatter_loops_only_if_its_indices_are_data),
+      cmocka_unit_test(a_short_scatter_loops_only_if_its_indices_are_data),
+      cmocka_unit_test(a_long_scatter_is_one_node),
       cmocka_unit_test(a_loop_in_a_branch_that_is_not_taken_does_not_run),
       cmocka_unit_test(a_constant_condition_reads_only_its_branch),
       cmocka_unit_test(a_reversed_window_flips_the_kernel),

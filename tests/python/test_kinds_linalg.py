@@ -86,11 +86,11 @@ def assert_qr(a, q, r, scale=1):
     assert_product((q, r), a, "QR", scale)
 
 
-def assert_eigh(a, values, vectors):
+def assert_eigh(a, values, vectors, scale=1):
     assert_near(values, np.linalg.eigvalsh(wide(a)), stable(a.shape[-1]), "eigenvalues")
     assert (np.diff(values) >= 0).all()
     assert_orthonormal(vectors)
-    assert_product((vectors * values[..., None, :], adjoint(vectors)), a, "eigenvectors")
+    assert_product((vectors * values[..., None, :], adjoint(vectors)), a, "eigenvectors", scale)
 
 
 def check_cholesky(device, dtype, batch, n):
@@ -243,14 +243,17 @@ def test_eigh_of_hard_matrices(device, dtype, n):
 
     assert np.isnan(values[0]).any()
     for i in range(1, 9):
-        assert_eigh(a[i], values[i], vectors[i])
+        # Errors go with the norm, which the matrix of ones has n times its largest element.
+        assert_eigh(a[i], values[i], vectors[i], scale=np.sqrt(n) if i == 2 else 1)
 
 
-@pytest.mark.parametrize(("dtype", "n"), [(F32, 16), (F64, 16), (F64, 64), (F64, 90)], ids=name)
-def test_eigh_converges_on_slow_spectra(device, dtype, n):
+@pytest.mark.parametrize(("dtype", "n"), [(F64, 8), (F32, 50), (F64, 27)], ids=name)
+def test_eigh_of_graded_and_clustered_spectra(device, dtype, n):
     k, graded = np.arange(n), np.geomspace(np.finfo(dtype).eps, 1, n)
     spectra = [graded, 1 + graded, (-1) ** k * (1 + graded), k % 2, k % 4, k == 0]
     a = [hermitian(dtype, (), values) for values in spectra] + [scipy.linalg.hilbert(n)]
+    glue = np.where(k[1:] % 21, 1, 1e-7)  # joins copies of Wilkinson's matrix
+    a.append(np.diag(np.abs(k % 21 - 10)) + np.diag(glue, 1) + np.diag(glue, -1))
     a = np.array(a, dtype)
 
     for matrix, values, vectors in zip(a, *run(device, jnp.linalg.eigh, a), strict=True):

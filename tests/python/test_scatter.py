@@ -1,4 +1,4 @@
-"""Scatters at indices that depend on data, against NumPy, in each form that a device has for them."""
+"""Scatters at indices that depend on data, against NumPy, in each form that devices have."""
 
 import math
 

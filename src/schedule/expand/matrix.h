@@ -42,6 +42,17 @@ value balun_over_real(balun_graph *g, value x, value real);
 // The size of a matrix's largest element, or 1. Dividing by it keeps squares from overflowing.
 value balun_magnitude(const balun_frame *f, value a);
 
+// I - tau v v^H, whose adjoint takes a column to beta in one row and zeros below, as LAPACK's larfg
+// chooses it. `v` holds only for the rows below.
+typedef struct balun_reflector {
+  value v, tau, beta;
+} balun_reflector;
+
+// `alpha` is the column's element in `row`. Nothing is reflected if the squares of all that has to
+// go are at most `negligible`.
+balun_reflector balun_reflector_for(const balun_frame *f, value column, value alpha,
+                                    const balun_index *row, double negligible);
+
 // ---- Whole matrices
 
 value balun_unit_matrix(const balun_frame *f, balun_dtype dtype);

@@ -30,6 +30,26 @@ static value reflect(balun_plan *plan, value v, value taus, value a) {
   return subtract(g, a, balun_matrix_product(g, v, y));
 }
 
+balun_reflector balun_reflector_for(const balun_frame *f, value column, value alpha,
+                                    const balun_index *row, double negligible) {
+  balun_graph *g = f->g;
+  value squares = balun_squared_size(g, column), zero = like(g, column, 0),
+        one = like(g, column, 1);
+  value tail = balun_down_columns(
+      f, BALUN_OP_ADD, balun_where(g, balun_index_less(row, f->i), squares, like(g, squares, 0)));
+  value norm = unary(g, BALUN_OP_SQRT, add(g, tail, balun_squared_size(g, alpha)));
+  value unwanted = add(g, tail, balun_squared_size(g, balun_imaginary_part(g, alpha)));
+  value is_done = binary(g, BALUN_OP_LE, unwanted, like(g, unwanted, negligible));
+
+  value real_beta = pick(g, below(g, balun_real_part(g, alpha), 0), norm, negate(g, norm));
+  value beta = pick(g, is_done, alpha, balun_node_convert(g, real_beta, column->dtype));
+  return (balun_reflector){
+      multiply(g, column, pick(g, is_done, zero, divide(g, one, subtract(g, alpha, beta)))),
+      pick(g, is_done, zero, balun_over_real(g, subtract(g, beta, alpha), real_beta)),
+      beta,
+  };
+}
+
 static factors by_columns(balun_graph *g, value a, const balun_index *top, int64_t count) {
   balun_frame f = balun_frame_like(g, a, rows_of(a), last_extent(a));
   a = transposed(g, a);
@@ -37,25 +57,17 @@ static factors by_columns(balun_graph *g, value a, const balun_index *top, int64
   a = transposed(g, s.carries[0]);
   const balun_index *row = balun_index_add(top, s.k);
 
-  // The reflector that takes column k to (beta, 0, ...), as LAPACK's larfg chooses it.
   const balun_index *is_below = balun_index_less(row, f.i);
-  value column = balun_entry(&f, a, f.i, s.k), alpha = balun_entry(&f, a, row, s.k);
-  value squares = balun_squared_size(g, column), zero = like(g, a, 0), one = like(g, a, 1);
-  value tail =
-      balun_down_columns(&f, BALUN_OP_ADD, balun_where(g, is_below, squares, like(g, squares, 0)));
-  value norm = unary(g, BALUN_OP_SQRT, add(g, tail, balun_squared_size(g, alpha)));
-  value is_done = both(g, equals(g, tail, 0), equals(g, balun_imaginary_part(g, alpha), 0));
-  value real_beta = pick(g, below(g, balun_real_part(g, alpha), 0), norm, negate(g, norm));
-  value beta = pick(g, is_done, alpha, balun_node_convert(g, real_beta, a->dtype));
-  value tau = pick(g, is_done, zero, balun_over_real(g, subtract(g, beta, alpha), real_beta));
-  value v = multiply(g, column, pick(g, is_done, zero, divide(g, one, subtract(g, alpha, beta))));
+  balun_reflector h =
+      balun_reflector_for(&f, balun_entry(&f, a, f.i, s.k), balun_entry(&f, a, row, s.k), row, 0);
+  value v = h.v, tau = h.tau, zero = like(g, a, 0);
 
   value projection = balun_down_columns(
       &f, BALUN_OP_ADD, balun_where(g, is_below, multiply(g, conjugate(g, v), a), zero));
   projection = multiply(g, conjugate(g, tau), add(g, projection, balun_entry(&f, a, row, f.j)));
   value reflected = balun_by_order(g, f.i, row, a, subtract(g, a, projection),
                                    subtract(g, a, multiply(g, v, projection)));
-  value next = balun_by_order(g, f.j, s.k, a, balun_by_order(g, f.i, row, a, beta, v), reflected);
+  value next = balun_by_order(g, f.j, s.k, a, balun_by_order(g, f.i, row, a, h.beta, v), reflected);
   next = transposed(g, next);
 
   value loop = balun_end_steps(g, &s, &next, balun_corner(g, tau, 1, 1));
