@@ -146,7 +146,7 @@ static bool is_better_unguarded(const printer *p, int block) {
 static void open_iterations(printer *p, int block, const char *count) {
   if (p->has_vectors) {
     BALUN_LINE(p, "each_vector(run%d, %s) {", block, count);
-    BALUN_LINE(p, "  const i32 v%d = i0 + run%d;", block, block);
+    BALUN_LINE(p, "  const i32 v%d = i0 + (int)run%d;", block, block);
     BALUN_LINE(p, "  const unsigned active = first_lanes(%s - run%d);", count, block);
     p->of[block].is_run = true;
   } else if (p->steps[block].number <= p->k->lanes) {

@@ -47,11 +47,23 @@ static phrase bitcast(const printer *p, phrase x, balun_dtype dtype) {
       x.is_vector);
 }
 
+// Between integers of 32 bits and shorter ones, the prelude has words that go by the shorter type.
+static const char *vector_cast(const printer *p, balun_dtype from, balun_dtype to) {
+  size_t from_bytes = balun_dtype_size(from), to_bytes = balun_dtype_size(to);
+  if (!balun_dtype_is(from, BALUN_INTEGERS) || !balun_dtype_is(to, BALUN_INTEGERS))
+    return "convert";
+  if (from_bytes < 4 && to_bytes == 4)
+    return BALUN_WORDS(p, "widen_%s", balun_type_word(from));
+  return from_bytes == 4 && to_bytes < 4 ? BALUN_WORDS(p, "narrow_%zu", 8 * to_bytes) : "convert";
+}
+
 static phrase cast(const printer *p, phrase x, balun_dtype dtype) {
   phrase result = {x.text, dtype, x.is_vector};
+  const char *type = balun_phrase_type(p, result);
   if (x.dtype != dtype)
-    result.text = BALUN_WORDS(p, x.is_vector ? "convert(%s, %s)" : "((%s)%s)",
-                              balun_phrase_type(p, result), x.text);
+    result.text = x.is_vector
+                      ? BALUN_WORDS(p, "%s(%s, %s)", vector_cast(p, x.dtype, dtype), type, x.text)
+                      : BALUN_WORDS(p, "((%s)%s)", type, x.text);
   return result;
 }
 
@@ -225,7 +237,8 @@ void balun_print_value(printer *p, balun_ref at, phrase value) {
              name.is_vector ? spread(p, value) : value.text);
 }
 
-// A run plus or less a scalar is a run.
+// A run plus or less a scalar is a run. Its start is as wide as an address, so that the compiler
+// can move constants into the access.
 static void follow_run(printer *p, balun_ref at) {
   const balun_tape_step *step = &p->steps[at];
   if (step->op != BALUN_OP_ADD && step->op != BALUN_OP_SUB)
@@ -233,9 +246,10 @@ static void follow_run(printer *p, balun_ref at) {
   int run = step->op == BALUN_OP_ADD && p->of[step->in[1]].is_run;
   phrase other = balun_phrase_of(p, step->in[1 - run]);
   p->of[at].is_run = p->of[step->in[run]].is_run && !other.is_vector;
+  bool may_wrap = p->of[at].range.low == INT32_MIN && p->of[at].range.high == INT32_MAX;
   if (p->of[at].is_run)
-    BALUN_LINE(p, "const int run%d = run%d %s %s;", at, step->in[run], symbols[step->op],
-               other.text);
+    BALUN_LINE(p, "const index run%d = %s(run%d %s %s);", at, may_wrap ? "(int)" : "",
+               step->in[run], symbols[step->op], other.text);
 }
 
 static bool is_safe_shift(const printer *p, const balun_tape_step *step) {

@@ -6,8 +6,7 @@
 #define first_lanes(n) ((n) >= LANES ? ALL_LANES : (1u << (n)) - 1)
 #define likely(c) __builtin_expect(!!(c), 1)
 #define each_vector(first, count) \
-  _Pragma("GCC unroll 1") for (index vector = 0, first_ = 0; first_ < (count); vector++, first_ += LANES) \
-    for (int first = (int)first_, once_ = 1; once_; once_ = 0)
+  _Pragma("GCC unroll 1") for (index vector = 0, first = 0; first < (count); vector++, first += LANES)
 
 #define x86_of_two(T, instruction, a, b) \
   ({ T a_ = (a), b_ = (b), c_; __asm__(instruction " %2, %1, %0" : "=v"(c_) : "v"(a_), "vm"(b_)); c_; })
@@ -22,6 +21,23 @@
                       : x86_of_two(T, "vp" name "ud", a, b))
 #define min_i(T, a, b) extreme(T, "min", a, b, blend(T, (a) < (b), a, b))
 #define max_i(T, a, b) extreme(T, "max", a, b, blend(T, (a) < (b), b, a))
+#endif
+
+// GCC 12 converts between bytes and words lane by lane, and between halves and words in two parts.
+#if defined __AVX512VL__ && LANES == 16
+#define widen_i8(T, a) x86(T, "vpmovsxbd", a)
+#define widen_u8(T, a) x86(T, "vpmovzxbd", a)
+#define widen_i16(T, a) x86(T, "vpmovsxwd", a)
+#define widen_u16(T, a) x86(T, "vpmovzxwd", a)
+#define narrow_8(T, a) x86(T, "vpmovdb", a)
+#define narrow_16(T, a) x86(T, "vpmovdw", a)
+#else
+#define widen_i8(T, a) convert(T, convert(i16, a))
+#define widen_u8(T, a) convert(T, convert(u16, a))
+#define widen_i16 convert
+#define widen_u16 convert
+#define narrow_8(T, a) convert(T, convert(u16, a))
+#define narrow_16 convert
 #endif
 
 #if defined __AVX512VL__
@@ -80,7 +96,7 @@ BY_LANE(8, u64_t)
 #define load_inner_run(T, array, size, first, lanes) ((T)load_vector(T, array, first, 0))
 #define load_run(T, array, size, first, lanes)                           \
   (likely(fits(first, LANES, size)) ? (T)load_vector(T, array, first, 0) \
-                                    : load_by_lane(T, array, size, i0 + (first), lanes))
+                                    : load_by_lane(T, array, size, i0 + (int)(first), lanes))
 
 // Indices that stay near the first one are served from two vectors.
 #define load_any(T, array, size, at, lanes)                                                     \
@@ -114,9 +130,9 @@ BY_LANE(8, u64_t)
   } while (0)
 
 #define store_inner_run(T, array, size, first, lanes, value) \
-  store_either(T, array, size, first, i0 + (first), 1, lanes, value)
+  store_either(T, array, size, first, i0 + (int)(first), 1, lanes, value)
 #define store_run(T, array, size, first, lanes, value) \
-  store_either(T, array, size, first, i0 + (first), fits(first, LANES, size), lanes, value)
+  store_either(T, array, size, first, i0 + (int)(first), fits(first, LANES, size), lanes, value)
 #define store_any(T, array, size, at, lanes, value)                                         \
   store_either(T, array, size, (at)[0], at,                                                 \
                fits((at)[0], LANES, size) && !(bits_of((at) - (at)[0] != i0) & lanes_), lanes, value)
