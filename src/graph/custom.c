@@ -121,7 +121,7 @@ static balun_custom_result get_result(reader *r) {
   return result;
 }
 
-static balun_custom_op get_op(reader *r) {
+static balun_custom_op get_op(reader *r, bool with_tape) {
   balun_custom_op op = {.name = get_name(r)};
   op.cuda.source = get_text(r);
   op.cuda.groups = get_number(r, "cuda.groups", op.cuda.source != NULL, INT32_MAX);
@@ -131,11 +131,11 @@ static balun_custom_op get_op(reader *r) {
   op.c.groups = get_number(r, "c.groups", 0, INT32_MAX);
 
   const char *steps = get_text(r);
-  if (steps) {
+  if (steps && with_tape) {
     balun_tape tape = balun_tape_parse(r->arena, r->subject, steps);
     op.tape = balun_duplicate(r->arena, &tape, sizeof tape);
   }
-  require(r, op.cuda.source || op.c.source || op.tape, "it has no source and no kernel");
+  require(r, op.cuda.source || op.c.source || steps, "it has no source and no kernel");
 
   op.n_results = (int)get_number(r, "the count of results", 1, BALUN_MAX_CUSTOM_ARGUMENTS);
   balun_custom_result *results = BALUN_NEW(r->arena, balun_custom_result, op.n_results);
@@ -174,7 +174,7 @@ static void check_tape(const reader *r, const balun_custom_parts *parts) {
   require(r, n_stored == parts->op.n_results, "its kernel never stores to one of its results");
 }
 
-balun_custom_parts balun_custom_parts_of(balun_arena *arena, const balun_node *custom) {
+static reader start_reading(balun_arena *arena, const balun_node *custom) {
   reader r = {arena, .subject = "a custom op"};
   require(&r,
           custom->op == BALUN_OP_CUSTOM && custom->n_in > custom->attr.number &&
@@ -182,8 +182,17 @@ balun_custom_parts balun_custom_parts_of(balun_arena *arena, const balun_node *c
           "it has no description");
   r.at = custom->in[0]->data;
   r.end = r.at + balun_node_elements(custom->in[0]);
+  return r;
+}
 
-  balun_custom_parts parts = {get_op(&r), .operands = custom->in + 1};
+balun_custom_op balun_custom_outline(balun_arena *arena, const balun_node *custom) {
+  reader r = start_reading(arena, custom);
+  return get_op(&r, false);
+}
+
+balun_custom_parts balun_custom_parts_of(balun_arena *arena, const balun_node *custom) {
+  reader r = start_reading(arena, custom);
+  balun_custom_parts parts = {get_op(&r, true), .operands = custom->in + 1};
   parts.op.n_operands = custom->attr.number;
   int n_fallbacks = custom->n_in - 1 - parts.op.n_operands;
   parts.fallbacks = n_fallbacks ? parts.operands + parts.op.n_operands : NULL;
@@ -206,7 +215,7 @@ balun_custom_parts balun_custom_parts_of(balun_arena *arena, const balun_node *c
 
 const balun_node *balun_node_custom_result(balun_graph *g, const balun_node *custom, int number) {
   balun_arena *scratch = balun_arena_child(&g->arena);
-  balun_custom_result result = balun_custom_parts_of(scratch, custom).op.results[number];
+  balun_custom_result result = balun_custom_outline(scratch, custom).results[number];
   balun_arena_release(scratch);
   return balun_node_intern(g, &(balun_node){BALUN_OP_CUSTOM_RESULT, result.dtype, result.shape,
                                             .attr.number = number, .n_in = 1, .in = &custom});

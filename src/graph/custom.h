@@ -28,6 +28,8 @@ const balun_node *balun_node_custom_result(balun_graph *g, const balun_node *cus
 
 // Throws unless the node is a whole custom op that fits its operands.
 balun_custom_parts balun_custom_parts_of(balun_arena *arena, const balun_node *custom);
+// The op's name and results, without its tape, which may take milliseconds to read.
+balun_custom_op balun_custom_outline(balun_arena *arena, const balun_node *custom);
 
 // The type and shape of the buffer that a step of the op's tape declares.
 balun_custom_result balun_custom_argument(const balun_custom_parts *parts,

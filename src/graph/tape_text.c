@@ -17,6 +17,8 @@ void balun_tape_print(balun_text *text, const balun_tape *t) {
 }
 
 static bool accept_word(const char **at, const char *word) {
+  if (**at != *word) // most are not, and a decoder's tape has thousands of steps
+    return false;
   size_t length = strlen(word);
   bool found = strncmp(*at, word, length) == 0 && (*at)[length] == ' ';
   *at += found ? length + 1 : 0;

@@ -192,10 +192,11 @@ static bool result_is_valid(const balun_node *x) {
 
 // Reading a faulty description throws.
 static bool custom_is_valid(const balun_graph *g, const balun_node *x) {
-  bool is_result = x->op == BALUN_OP_CUSTOM_RESULT;
-  balun_custom_op op = balun_custom_parts_of(g->pool.arena, is_result ? x->in[0] : x).op;
-  if (!is_result)
+  if (x->op == BALUN_OP_CUSTOM) {
+    balun_custom_parts_of(g->pool.arena, x);
     return has_form(x, BALUN_BOOL, &(balun_shape){0});
+  }
+  balun_custom_op op = balun_custom_outline(g->pool.arena, x->in[0]);
   int k = x->attr.number;
   return k < op.n_results && has_form(x, op.results[k].dtype, &op.results[k].shape);
 }

@@ -38,7 +38,7 @@ void balun_settle_custom_ops(balun_plan *plan) {
 // ---- The unit
 
 void balun_add_custom_results(balun_plan *plan, balun_stage *unit) {
-  int count = balun_custom_parts_of(plan->arena, unit->node).op.n_results;
+  int count = balun_custom_outline(plan->arena, unit->node).n_results;
   for (int i = 0; i < count; i++) {
     const balun_node *x = balun_node_custom_result(plan->g, unit->node, i);
     balun_array *array = balun_new_array(plan, BALUN_ARRAY_STAGE, x);
