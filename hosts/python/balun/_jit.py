@@ -5,10 +5,12 @@ import functools
 import threading
 import types
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src.array import ArrayImpl
 from jax._src.config import trace_context
 from jax._src.core import trace_state_clean
 
@@ -19,9 +21,19 @@ from balun._engine import Engine
 from balun._info import Device
 from balun._trace import abstract_arguments, compile_function, positional_names
 
+# `_quick_type` for the usual leaves, with no Python in between.
+_QUICK_TYPES: dict[type, Callable[[Any], Hashable]] = {
+    ArrayImpl: attrgetter("aval"),
+    Array: attrgetter("shape", "_dtype_name"),
+    np.ndarray: attrgetter("shape", "dtype"),
+    **dict.fromkeys((bool, int, float, complex, *np.sctypeDict.values()), type),
+}
+
 
 def _quick_type(leaf: Any) -> object:
     """Cheap, and finer than JAX's type: equal values of this mean the same engine."""
+    if type(leaf) in _QUICK_TYPES:
+        return _QUICK_TYPES[type(leaf)](leaf)
     try:
         return type(leaf), leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
     except AttributeError:
@@ -66,6 +78,22 @@ class Jitted:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Arguments that are all leaves and passed by position need no flattening."""
+        if kwargs or self._positions or self._names or not trace_state_clean():
+            return self._call_in_general(args, kwargs)
+        key: tuple[Hashable, ...] = (trace_context(),)
+        for arg in args:
+            if not (quick_type := _QUICK_TYPES.get(type(arg))):
+                return self._call_in_general(args, kwargs)
+            key += (quick_type(arg),)
+
+        engine = self._by_quick_key.get(key)
+        if engine is None:
+            context = jax.tree.structure((args, kwargs)), trace_context()
+            engine = self._by_quick_key[key] = self._find_or_compile(args, kwargs, {}, context)
+        return engine._unflatten(engine._run(args))
+
+    def _call_in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         static = self._static_values(args, kwargs) if self._positions or self._names else {}
         dynamic: Any = args, kwargs
         if static:
