@@ -8,7 +8,12 @@ typedef struct job {
   const balun_engine_info *info;
   balun_context *context;
   void **inputs, **outputs; // device memory
+  bool is_timed;
 } job;
+
+static bool is_on_cpu(const job *j) {
+  return balun_device_describe(j->info->device)->kind == BALUN_DEVICE_CPU;
+}
 
 static balun_status upload(job *j, int input, const balun_host_array *array, balun_error *err) {
   size_t size_bytes = balun_host_array_bytes(array);
@@ -17,8 +22,11 @@ static balun_status upload(job *j, int input, const balun_host_array *array, bal
   return balun_context_bind_input(j->context, input, j->inputs[input], size_bytes, err);
 }
 
-// With no files the input is made up.
+// With no files the input is made up. For one run, the device's aligned memory is not worth a copy.
 static balun_status bind_input(job *j, int input, const balun_cli_inputs *files, balun_error *err) {
+  if (files->count && is_on_cpu(j) && !j->is_timed)
+    return balun_context_bind_input(j->context, input, files->arrays[input].data,
+                                    balun_host_array_bytes(&files->arrays[input]), err);
   if (files->count)
     return upload(j, input, &files->arrays[input], err);
 
@@ -64,8 +72,8 @@ static balun_status start(const balun_options *options, balun_engine *engine, jo
 typedef balun_status action(const job *j, const balun_options *options, balun_error *err);
 
 static balun_status with_job(const balun_options *options, balun_engine *engine, action *act,
-                             balun_error *err) {
-  job j = {.info = balun_engine_describe(engine)};
+                             bool is_timed, balun_error *err) {
+  job j = {.info = balun_engine_describe(engine), .is_timed = is_timed};
   balun_status status = start(options, engine, &j, err);
   if (status == BALUN_OK)
     status = act(&j, options, err);
@@ -82,8 +90,12 @@ static balun_status with_job(const balun_options *options, balun_engine *engine,
 
 static balun_status write_output(const job *j, int output, const char *path, balun_error *err) {
   balun_host_array array = describe_output(j, output);
-  BALUN_TRY(balun_host_array_allocate(&array, err));
+  if (is_on_cpu(j)) {
+    array.data = j->outputs[output];
+    return balun_cli_write_array(path, &array, err);
+  }
 
+  BALUN_TRY(balun_host_array_allocate(&array, err));
   balun_status status = balun_memory_read(j->info->device, j->outputs[output], array.data,
                                           balun_host_array_bytes(&array), err);
   if (status == BALUN_OK)
@@ -173,15 +185,15 @@ static balun_status profile(const job *j, const balun_options *options, balun_er
 
 balun_status balun_profile_command(const balun_options *options, balun_engine *engine,
                                    balun_error *err) {
-  return with_job(options, engine, profile, err);
+  return with_job(options, engine, profile, true, err);
 }
 
 balun_status balun_run_command(const balun_options *options, balun_engine *engine,
                                balun_error *err) {
-  return with_job(options, engine, run, err);
+  return with_job(options, engine, run, false, err);
 }
 
 balun_status balun_bench_command(const balun_options *options, balun_engine *engine,
                                  balun_error *err) {
-  return with_job(options, engine, bench, err);
+  return with_job(options, engine, bench, true, err);
 }

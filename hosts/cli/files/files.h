@@ -49,8 +49,8 @@ balun_status balun_cli_write_array(const char *path, const balun_host_array *arr
                                    balun_error *err);
 
 bool balun_is_npy(const balun_cli_contents *file);
-balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
-                              balun_error *err);
+// The array may take over the file's data, which is then NULL.
+balun_status balun_npy_decode(balun_cli_contents *file, balun_host_array *out, balun_error *err);
 // One that is `growing` has the same length for any shape, so it can be written over.
 void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool growing,
                              FILE *stream);

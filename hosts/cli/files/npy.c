@@ -142,8 +142,7 @@ bool balun_is_npy(const balun_cli_contents *file) {
   return file->size_bytes >= MAGIC_BYTES && memcmp(file->data, MAGIC, MAGIC_BYTES) == 0;
 }
 
-balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *out,
-                              balun_error *err) {
+balun_status balun_npy_decode(balun_cli_contents *file, balun_host_array *out, balun_error *err) {
   size_t start, length;
   BALUN_TRY(find_header(file, &start, &length, err));
   char *header = strndup(file->data + start, length);
@@ -163,11 +162,13 @@ balun_status balun_npy_decode(const balun_cli_contents *file, balun_host_array *
                           file->path, present_bytes,
                           balun_cli_name_type(out->dtype, &out->shape).text);
 
-  BALUN_TRY(balun_host_array_allocate(out, err));
-  if (order.fortran)
+  if (order.fortran) {
+    BALUN_TRY(balun_host_array_allocate(out, err));
     copy_from_fortran_order(elements, out);
-  else
-    memcpy(out->data, elements, present_bytes);
+  } else {
+    out->data = memmove(file->data, elements, present_bytes);
+    file->data = NULL;
+  }
   if (order.swapped)
     swap_bytes(out);
   return BALUN_OK;
