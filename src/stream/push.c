@@ -10,6 +10,7 @@ typedef struct call {
   balun_stream *stream;
   char *out; // where the next result goes
   balun_error *err;
+  bool warms; // the caller's arrays, a block at a time
 } call;
 
 static bool is_on_cpu(const call *c) {
@@ -50,6 +51,32 @@ static balun_status append(call *c, balun_stream_stage *s, const void *samples, 
   return BALUN_OK;
 }
 
+// ---- Long pushes
+//
+// A kernel is planned for a block that is in the cache, and goes through it in an order that no
+// prefetcher follows. So each line is first touched in order, and not by hints, which a busy core
+// drops. Many cores need none of this, as their misses overlap.
+
+enum { LINE_BYTES = 64, FEW_CORES = 2 };
+
+static bool is_worth_warming(const call *c, int64_t count, int64_t results) {
+  const balun_stream_info *info = &c->stream->info;
+  const balun_target *target = &info->device->target;
+  double size_bytes =
+      (double)count * (double)info->in.size_bytes + (double)results * (double)info->out.size_bytes;
+  return is_on_cpu(c) && target->cores <= FEW_CORES && size_bytes > (double)target->own_cache_bytes;
+}
+
+static void warm_input(const call *c, const volatile char *memory, size_t size_bytes) {
+  for (size_t at = 0; c->warms && at < size_bytes; at += LINE_BYTES)
+    (void)memory[at];
+}
+
+static void warm_output(const call *c, volatile char *memory, size_t size_bytes) {
+  for (size_t at = 0; c->warms && at < size_bytes; at += LINE_BYTES)
+    memory[at] = 0;
+}
+
 // ---- One run
 
 static balun_status bind_clock(call *c, balun_stream_stage *s, int64_t count) {
@@ -83,6 +110,8 @@ static balun_status run_on(call *c, int number, const char *block, int64_t steps
   // The caller's array may be on the host, and has no room for results that are not kept.
   char *to = next ? end_of_ring(next) : c->out, *results;
   bool direct = next || (is_on_cpu(c) && written == kept);
+  if (direct && !next)
+    warm_output(c, to, kept * s->out.size_bytes);
 
   BALUN_TRY(bind_block(c, s, block, steps * s->config.step));
   BALUN_TRY(balun_machine_bind_output(s->machine, 0, direct ? to : NULL, &results, c->err));
@@ -164,6 +193,7 @@ static balun_status take(call *c, const char *samples, int64_t count, int64_t *t
   if (is_on_cpu(c) && samples && (uintptr_t)samples % balun_dtype_size(s->in.dtype) == 0 &&
       s->resizes && !s->config.history && !s->waiting && steps) {
     *taken = steps * s->config.step;
+    warm_input(c, samples, *taken * s->in.size_bytes);
     BALUN_TRY(run_on(c, 0, samples, steps, steps * s->results_per_step));
     return drain(c, 1);
   }
@@ -179,6 +209,7 @@ balun_status balun_stream_enqueue(balun_stream *stream, const void *in, int64_t 
   BALUN_TRY(check_room(results, out, capacity, err));
 
   call c = {stream, out, err};
+  c.warms = is_worth_warming(&c, count, results);
   for (int64_t done = 0, taken; done < count; done += taken)
     BALUN_TRY(take(&c, in ? (const char *)in + done * stream->info.in.size_bytes : NULL,
                    count - done, &taken));
