@@ -12,7 +12,7 @@ balun_settings balun_read_settings(void) {
   return (balun_settings){
       .device = variable("BALUN_DEVICE", NULL),
       .threads = variable("BALUN_THREADS", NULL),
-      .cc = variable("BALUN_CC", "cc"),
+      .cc = variable("BALUN_CC", NULL),
       .nvrtc = variable("BALUN_NVRTC", NULL),
       .cuda_home = variable("CUDA_HOME", "/usr/local/cuda"),
       .nvtx_tool = variable("NVTX_INJECTION64_PATH", NULL),

@@ -7,7 +7,7 @@
 typedef struct balun_settings {
   const char *device;     // BALUN_DEVICE: the default device
   const char *threads;    // BALUN_THREADS: how many threads the CPU device uses
-  const char *cc;         // BALUN_CC: the C compiler, or "cc"
+  const char *cc;         // BALUN_CC: the C compiler
   const char *nvrtc;      // BALUN_NVRTC: the path of the NVRTC library
   const char *cuda_home;  // CUDA_HOME: where else to look for NVRTC, or "/usr/local/cuda"
   const char *nvtx_tool;  // NVTX_INJECTION64_PATH: set by a profiler that wants ranges

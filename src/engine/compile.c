@@ -100,7 +100,13 @@ static balun_status restore(balun_blob bytes, const char *name, balun_device *de
     return BALUN_OK;
   }
 
+  // Narrower vectors are slower, so their code serves only where there is no compiler.
   balun_status status = recompile(saved, out, &fault);
+  if (status == BALUN_UNAVAILABLE && balun_engine_prepare_narrower(saved)) {
+    *out = saved;
+    return BALUN_OK;
+  }
+
   balun_engine_destroy(saved);
   if (status != BALUN_OK)
     return balun_fail(err, status, "%s has to be recompiled (%s), but: %s", name, unsuited.message,

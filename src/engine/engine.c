@@ -27,10 +27,11 @@ void balun_padded_free(balun_device *device, char *memory) {
 
 // ---- Decoding
 
-static balun_status decode_image(balun_engine *engine, const char *name, balun_error *err) {
+static balun_status decode_image(balun_engine *engine, const char *target, const char *name,
+                                 balun_error *err) {
   BALUN_CATCH(&engine->arena, balun_pass_on(&engine->arena, err));
   balun_bytes bytes = {engine->bytes.data, engine->bytes.size_bytes};
-  engine->image = balun_image_decode(&engine->arena, bytes, engine->info.device->target.name, name);
+  engine->image = balun_image_decode(&engine->arena, bytes, target, name);
   return BALUN_OK;
 }
 
@@ -49,7 +50,7 @@ balun_status balun_engine_decode(balun_blob bytes, const char *name, balun_devic
       .info.device = device,
   };
 
-  balun_status status = decode_image(engine, name, err);
+  balun_status status = decode_image(engine, device->target.name, name, err);
   if (status == BALUN_OK)
     *out = engine;
   else
@@ -210,6 +211,14 @@ balun_status balun_engine_prepare(balun_engine *engine, balun_error *err) {
   BALUN_TRY(status);
 
   return device->info.compile_only ? BALUN_OK : load_onto_device(engine, err);
+}
+
+bool balun_engine_prepare_narrower(balun_engine *engine) {
+  const char *target = engine->info.device->target.name;
+  while (!engine->image.target && (target = balun_target_narrower(target)))
+    if (decode_image(engine, target, "the engine", NULL) == BALUN_OK && engine->image.target)
+      return balun_engine_prepare(engine, NULL) == BALUN_OK;
+  return false;
 }
 
 balun_status balun_engine_from_image(balun_blob bytes, balun_device *device, balun_engine **out,

@@ -40,7 +40,9 @@ balun_status balun_engine_decode(balun_blob bytes, const char *name, balun_devic
                                  balun_engine **out, balun_error *err);
 // Describes the ports and loads the kernels. Fails if the image has no code that suits the device.
 balun_status balun_engine_prepare(balun_engine *engine, balun_error *err);
-// Both steps at once.
+// After that has failed, takes code for a narrower processor of the family, if the image has it.
+bool balun_engine_prepare_narrower(balun_engine *engine);
+// Decodes and prepares.
 balun_status balun_engine_from_image(balun_blob bytes, balun_device *device, balun_engine **out,
                                      balun_error *err);
 

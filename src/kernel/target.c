@@ -11,11 +11,12 @@ static const struct {
   const char *name;
   int lanes, registers;
   bool has_fma;
+  const char *narrower;
 } processors[] = {
-    {"x86-64-v4", 16, 32, true},
-    {"x86-64-v3", 8, 16, true},
-    {"x86-64-v2", 4, 16, false},
-    {"armv8-a", 4, 32, true},
+    {"x86-64-v4", 16, 32, true, "x86-64-v3"},
+    {"x86-64-v3", 8, 16, true, "x86-64-v2"},
+    {"x86-64-v2", 4, 16, false, NULL},
+    {"armv8-a", 4, 32, true, NULL},
 };
 
 // In rising order.
@@ -151,6 +152,13 @@ bool balun_target_named(const char *name, balun_target *out) {
   out->has_float64 = true;
   return describe_processor(name, out) || describe_nvidia(name, out) || describe_amd(name, out) ||
          describe_opencl(name, out);
+}
+
+const char *balun_target_narrower(const char *name) {
+  for (int i = 0; i < BALUN_COUNT(processors); i++)
+    if (strcmp(name, processors[i].name) == 0)
+      return processors[i].narrower;
+  return NULL;
 }
 
 void balun_target_set_local_bytes(balun_target *target, int64_t size_bytes) {

@@ -59,6 +59,9 @@ typedef struct balun_target {
 // that it knows.
 bool balun_target_named(const char *name, balun_target *out);
 
+// The next target down whose code runs on a processor of this one, or NULL.
+const char *balun_target_narrower(const char *name);
+
 // Given what the device allows a work-group. Exchanges between lanes may need some of it.
 void balun_target_set_local_bytes(balun_target *target, int64_t size_bytes);
 

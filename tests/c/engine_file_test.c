@@ -1,4 +1,5 @@
 // Saving and loading engines: as they are, damaged, from a later release, and for another target.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -157,6 +158,25 @@ static void moves_from_the_cpu_to_any_device(void **state) {
   check_loaded(engine, *state != cpu);
 }
 
+static void runs_narrower_code_only_if_there_is_no_compiler(void **state) {
+  balun_device *device = *state;
+  for (const char *target = device->target.name; (target = balun_target_narrower(target));) {
+    char name[32];
+    snprintf(name, sizeof name, "cpu:%s", target);
+    balun_test_path path = save_parabola(balun_test_open(name));
+
+    balun_engine *engine = NULL;
+    assert_ok(balun_engine_load(path.text, device, &engine, ERR));
+    check_loaded(engine, true);
+
+    setenv("BALUN_CC", "no-such-compiler", 1);
+    balun_status status = balun_engine_load(path.text, device, &engine, ERR);
+    unsetenv("BALUN_CC");
+    assert_ok(status);
+    check_loaded(engine, false);
+  }
+}
+
 static void keeps_its_code_on_another_number_of_cores(void **state) {
   balun_device wider = *(balun_device *)*state;
   wider.target.cores += 3;
@@ -175,6 +195,7 @@ int main(void) {
       cmocka_unit_test(explains_wrong_paths),
       cmocka_unit_test(recompiles_code_that_does_not_suit),
       cmocka_unit_test(moves_from_the_cpu_to_any_device),
+      cmocka_unit_test(runs_narrower_code_only_if_there_is_no_compiler),
       cmocka_unit_test(keeps_its_code_on_another_number_of_cores),
   };
   return balun_test_on_every_device(tests, BALUN_COUNT(tests));

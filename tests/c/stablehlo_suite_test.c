@@ -1,5 +1,5 @@
 // Runs the self-checking files of the StableHLO project: all of them on the interpreter, and a
-// fixed sample as compiled code on each device that is present.
+// fixed sample as compiled code on each device.
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -78,17 +78,11 @@ static void cases_of_the_reference_interpreter(void **state) {
 }
 
 static void a_sample_as_compiled_code(void **state) {
-  (void)state;
-  enum { MAX_DEVICES = 8 };
-  balun_device_info present[MAX_DEVICES];
-  int count = balun_device_list(MAX_DEVICES, present);
-  for (int i = 0; i < count && i < MAX_DEVICES; i++) {
-    // OpenCL's compilers are slow.
-    bool is_quick = present[i].kind == BALUN_DEVICE_CPU || present[i].kind == BALUN_DEVICE_CUDA;
-    balun_device *device = balun_test_open(present[i].name);
-    int passed = run_files("{testdata,quantized}/*.mlir", is_quick ? 31 : 127, device);
-    assert_true(passed >= (is_quick ? 61 : 14));
-  }
+  // OpenCL's compilers are slow.
+  balun_device_kind kind = balun_device_describe(*state)->kind;
+  bool is_quick = kind == BALUN_DEVICE_CPU || kind == BALUN_DEVICE_CUDA;
+  int passed = run_files("{testdata,quantized}/*.mlir", is_quick ? 31 : 127, *state);
+  assert_true(passed >= (is_quick ? 61 : 14));
 }
 
 int main(void) {
@@ -96,7 +90,7 @@ int main(void) {
       cmocka_unit_test(programs_from_jax),
       cmocka_unit_test(quantized_programs),
       cmocka_unit_test(cases_of_the_reference_interpreter),
-      cmocka_unit_test(a_sample_as_compiled_code),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  const struct CMUnitTest on_each[] = {cmocka_unit_test(a_sample_as_compiled_code)};
+  return cmocka_run_group_tests(tests, NULL, NULL) + balun_test_on_every_device(on_each, 1);
 }
