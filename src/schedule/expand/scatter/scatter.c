@@ -15,7 +15,7 @@ BALUN_EMBED(balun_scatter_serial, "schedule/expand/scatter/serial.inc");
 enum {
   UPDATES_FOR_OWN_TABLE = 4, // for each cell and work-group
   LEAST_SHARE = 4096,        // of the updated elements, for a work-group with its own table
-  FEWEST_OWN_TABLES = 16,    // on a GPU
+
   LANES = 256,
   LANES_FOR_OWN_TABLE = 1024,
 };
@@ -155,7 +155,7 @@ static value on_gpu(const job *j) {
   int64_t tables = own_tables(j, 2 * (int64_t)target->cores);
   int64_t share = j->count * j->width / tables,
           table_bytes = 4 * j->cells * j->width * cell_words(j);
-  if ((tables >= FEWEST_OWN_TABLES || share < (int64_t)2 * LEAST_SHARE) &&
+  if ((2 * tables >= target->cores || share < (int64_t)2 * LEAST_SHARE) &&
       table_bytes <= target->local_bytes)
     return joined(
         j, take_steps(j, "scatter", CLEARS | FINDS_PEAKS | COMBINES | DELIVERS, tables, NULL));
