@@ -23,6 +23,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/settings.h"
+#include "base/threads.h"
+#include <stdlib.h>
 
 enum {
   LINE_BYTES = 128, // processors fetch cache lines in pairs
@@ -283,6 +286,22 @@ static void forget_workers(void) {
   pool.finished.value = 0;
   for (int team = 0; team < BALUN_COUNT(pool.team_finished); team++)
     pool.team_finished[team].value = 0;
+}
+
+balun_status balun_pool_wanted_threads(int *count, balun_error *err) {
+  const char *setting = balun_read_settings().threads;
+  if (!setting) {
+    *count = (int)balun_min(balun_usable_processors(), BALUN_POOL_MOST_THREADS);
+    return BALUN_OK;
+  }
+
+  char *end;
+  long wanted = strtol(setting, &end, 10);
+  if (*end || wanted < 1 || wanted > BALUN_POOL_MOST_THREADS)
+    return balun_fail(err, BALUN_INVALID, "BALUN_THREADS is '%s': expected a number from 1 to %d",
+                      setting, BALUN_POOL_MOST_THREADS);
+  *count = (int)wanted;
+  return BALUN_OK;
 }
 
 int balun_pool_start(int n_threads) {

@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
+
 enum { BALUN_POOL_MOST_THREADS = 256 };
 
 typedef struct balun_pool_stage {
@@ -19,6 +21,9 @@ typedef struct balun_pool_job {
   void (*work)(void *user, int stage, int32_t first, int32_t end, int thread);
   void *user;
 } balun_pool_job;
+
+// BALUN_THREADS, or else the processors that this process may use.
+balun_status balun_pool_wanted_threads(int *count, balun_error *err);
 
 // Starts any workers that are not running, as after a fork. The first call settles the number of
 // threads, the caller included, and every call returns it.

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -86,3 +87,17 @@ def test_passes_between_engines_on_any_devices(add):
     for other in balun.devices():
         negate = balun.compile(lambda x: -x, X, device=other)
         assert_array_equal(add(negate(add(X, 1)), 1), -X)
+
+
+@pytest.mark.parametrize("count", [170_001, 5_000_003])
+def test_large_copies_from_several_threads(device, count):
+    negate = balun.compile(lambda x: -x, np.zeros(count, np.int32), device=device)
+
+    def is_right(start):
+        x = np.arange(start, start + count, dtype=np.int32)
+        result = negate(x)
+        x[:] = 0
+        return np.array_equal(result, -np.arange(start, start + count))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(is_right, range(9)))

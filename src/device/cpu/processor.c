@@ -6,8 +6,6 @@
 
 #include "base/numbers.h"
 #include "base/pool.h"
-#include "base/settings.h"
-#include "base/threads.h"
 #include "device/cpu/cpu.h"
 
 // The targets that run here, the best first, then NULL.
@@ -42,28 +40,12 @@ static void read_model(balun_device_info *info) {
   fclose(file);
 }
 
-static balun_status count_threads(int *count, balun_error *err) {
-  const char *setting = balun_read_settings().threads;
-  if (!setting) {
-    *count = (int)balun_min(balun_usable_processors(), BALUN_POOL_MOST_THREADS);
-    return BALUN_OK;
-  }
-
-  char *end;
-  long wanted = strtol(setting, &end, 10);
-  if (*end || wanted < 1 || wanted > BALUN_POOL_MOST_THREADS)
-    return balun_fail(err, BALUN_INVALID, "BALUN_THREADS is '%s': expected a number from 1 to %d",
-                      setting, BALUN_POOL_MOST_THREADS);
-  *count = (int)wanted;
-  return BALUN_OK;
-}
-
 static balun_status describe_machine(balun_device_info *info, balun_error *err) {
   read_model(info);
   info->has_float64 = true;
   info->memory_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
   info->compile_only = false;
-  return count_threads(&info->cores, err);
+  return balun_pool_wanted_threads(&info->cores, err);
 }
 
 balun_status balun_cpu_describe(int ordinal, balun_device_info *info, balun_error *err) {

@@ -37,7 +37,7 @@ static balun_status open_device(const balun_device_info *info, void **context,
   BALUN_CUDA_TRY(cuDeviceGet, &gpu, info->ordinal);
   BALUN_CUDA_TRY(cuDevicePrimaryCtxRetain, context, gpu);
   native->context = *context;
-  return BALUN_OK;
+  return balun_cuda_create_staging(*context, info->ordinal, err);
 }
 
 static balun_status wait_for_device(void *context, balun_error *err) {
@@ -97,7 +97,8 @@ static balun_status fill(void *context, void *stream, void *memory, uint8_t valu
 static balun_status copy(void *context, void *stream, void *to, const void *from, size_t size_bytes,
                          balun_error *err) {
   BALUN_CUDA_ENTER(context);
-  BALUN_CUDA_TRY(cuMemcpyAsync, to, from, size_bytes, stream ? stream : CU_STREAM_PER_THREAD);
+  BALUN_TRY(
+      balun_cuda_copy(context, stream ? stream : CU_STREAM_PER_THREAD, to, from, size_bytes, err));
   if (!stream)
     BALUN_CUDA_TRY(cuStreamSynchronize, CU_STREAM_PER_THREAD);
   return BALUN_OK;

@@ -35,6 +35,12 @@ void balun_cuda_forget(void *context, void *recorded);
 balun_status balun_cuda_update(void *context, void *recorded, int number, balun_error *err);
 balun_status balun_cuda_replay(void *context, void *stream, void *recorded, balun_error *err);
 
+// staging.c
+balun_status balun_cuda_create_staging(void *context, int ordinal, balun_error *err);
+// Queues a copy on a stream of the current context.
+balun_status balun_cuda_copy(void *context, void *stream, void *to, const void *from,
+                             size_t size_bytes, balun_error *err);
+
 // ring.c
 balun_status balun_cuda_create_ring(balun_device *device, size_t least_bytes, balun_ring *out,
                                     balun_error *err);

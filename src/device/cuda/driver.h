@@ -13,6 +13,8 @@ enum {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+  CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+  CU_MEMORYTYPE_DEVICE = 2,
   CU_STREAM_NON_BLOCKING = 1,
   CU_EVENT_DISABLE_TIMING = 2,
   CU_MEMHOSTALLOC_PORTABLE = 1, // also of cuMemHostRegister
@@ -85,6 +87,8 @@ typedef struct balun_cuda_launch_config {
   X(cuMemFreeHost, "", void *memory)                                                               \
   X(cuMemsetD8Async, "", void *memory, unsigned char value, size_t size_bytes, void *stream)       \
   X(cuMemcpyAsync, "", void *to, const void *from, size_t size_bytes, void *stream)                \
+  X(cuPointerGetAttributes, "", unsigned count, int *attributes, void **values,                    \
+    const void *memory)                                                                            \
   X(cuModuleLoadData, "", void **module, const void *image)                                        \
   X(cuModuleUnload, "", void *module)                                                              \
   X(cuModuleGetFunction, "", void **function, void *module, const char *name)                      \
