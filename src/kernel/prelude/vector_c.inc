@@ -44,7 +44,12 @@ typedef long index;
   static __attribute__((noinline)) void name(void *const *arguments, const int *sizes, char *local, __VA_ARGS__)
 #define call(name, ...) name(arguments, sizes, local, __VA_ARGS__)
 #define splat(T, x) ((T##_t)(x) - (T){0})
-#define each_lane(T, element) ({ T each_; for (int l = 0; l < LANES; l++) each_[l] = element; each_; })
+#ifdef __aarch64__ // GCC finds the vector instruction only once the loop is gone
+#define over_lanes _Pragma("GCC unroll 4") for (int l = 0; l < LANES; l++)
+#else
+#define over_lanes for (int l = 0; l < LANES; l++)
+#endif
+#define each_lane(T, element) ({ T each_; over_lanes each_[l] = element; each_; })
 #define paste_(a, b, c, d) a##b##c##d
 #define paste(a, b, c, d) paste_(a, b, c, d)
 
@@ -135,7 +140,16 @@ typedef long index;
 #define fma_f64_8(a, b, c) __builtin_ia32_vfmaddpd512_mask(a, b, c, -1, 4)
 #define fma_f64_4 __builtin_ia32_vfmaddpd256
 #elif defined __aarch64__
-#define fma_f(T, a, b, c) each_lane(T, libm(T, fma)((a)[l], (b)[l], (c)[l]))
+#define fma_by_lane(T, a, b, c) each_lane(T, libm(T, fma)((a)[l], (b)[l], (c)[l]))
+#if __has_builtin(__builtin_aarch64_fmav4sf)
+#define fma_f(T, a, b, c) paste(fma_, T, _, LANES)(a, b, c)
+#define fma_f32_4 __builtin_aarch64_fmav4sf
+#define fma_f32_2 __builtin_aarch64_fmav2sf
+#define fma_f64_4(a, b, c) fma_by_lane(f64, a, b, c)
+#define fma_f64_2 __builtin_aarch64_fmav2df
+#else
+#define fma_f fma_by_lane
+#endif
 #else
 #define fma_f(T, a, b, c) ((a) * (b) + (c))
 #endif
@@ -216,7 +230,7 @@ typedef long index;
 #define scatter_if(T, array, base, offset, value, enabled) \
   do {                                                     \
     i32 at_ = (base) + (offset), on_ = (enabled);          \
-    for (int l = 0; l < LANES; l++)                        \
+    over_lanes                                             \
       if (on_[l])                                          \
         (array)[at_[l]] = (value)[l];                      \
   } while (0)
@@ -274,7 +288,7 @@ typedef long index;
 #ifdef __AVX2__
 #define any(c) ({ int bits_; __asm__("vmovmskps %1, %0" : "=r"(bits_) : "x"(c)); bits_; })
 #else
-#define any(c) ({ b32 c_ = (c); int any_ = 0; for (int l = 0; l < LANES; l++) any_ |= c_[l]; any_; })
+#define any(c) ({ b32 c_ = (c); int any_ = 0; over_lanes any_ |= c_[l]; any_; })
 #endif
 #define gather_if gather_by_lane
 #define load_vector_if(T, array, at, enabled)                                          \

@@ -155,6 +155,13 @@ typedef short halves __attribute__((vector_size(sizeof(u32))));
 #define pair_min(a, b) x86_of_two(u32, "vpminsw", a, b)
 #define pair_max(a, b) x86_of_two(u32, "vpmaxsw", a, b)
 #define pair_scale(a, fixed, half) x86_of_two(u32, "vpmulhrsw", a, (u32)((halves){0} + (fixed)))
+#elif defined __aarch64__ && LANES == 4
+#define neon_pairs(instruction, a, b) \
+  ({ u32 r_; __asm__(instruction " %0.8h, %1.8h, %2.8h" : "=w"(r_) : "w"(a), "w"(b)); r_; })
+#define pair_abs(a) neon_pairs("sabd", a, (u32){0})
+#define pair_min(a, b) neon_pairs("smin", a, b)
+#define pair_max(a, b) neon_pairs("smax", a, b)
+#define pair_scale(a, fixed, half) neon_pairs("sqrdmulh", a, (u32)((halves){0} + (fixed)))
 #else
 #define pair_abs(a) pair_signed(a, a)
 #define pair_choice(c, a, b) ({ u32 c_ = (u32)(c); (c_ & (a)) | (~c_ & (b)); })
