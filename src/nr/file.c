@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nr/chain.h"
+#include "nr/receiver.h"
 
 enum { VERSION = 1, N_BOUNDS = sizeof(balun_nr_bounds) / sizeof(int32_t) };
 
@@ -56,6 +56,42 @@ static balun_status read_weights(const char *hex, balun_nr_weights *out, balun_e
   return BALUN_OK;
 }
 
+static bool have_sizes(const balun_port *ports, int count, const size_t *sizes_bytes) {
+  for (int i = 0; i < count; i++)
+    if (balun_port_bytes(&ports[i]) != sizes_bytes[i])
+      return false;
+  return true;
+}
+
+// Slots are laid out by the bounds, and their memory by the ports.
+static bool matches_bounds(const balun_nr_chain *chain, bool is_receiver) {
+  const balun_nr_bounds *b = &chain->bounds;
+  const balun_nr_coding_bounds *coding = &chain->coding;
+  size_t grid = balun_nr_grid_bytes(b), plan = sizeof(int32_t) * chain->plan_length;
+  size_t payload = (size_t)coding->payload_bytes;
+
+  const balun_engine_info *info = chain->info;
+  if (!is_receiver)
+    return info->n_inputs == 2 && info->n_outputs == 1 &&
+           have_sizes(info->inputs, 2, (size_t[]){payload, plan});
+
+  size_t measurement = sizeof(float) * coding->transport_blocks;
+  size_t inputs[] = {grid, plan, (size_t)b->cells * BALUN_NR_SYMBOLS * b->n_prb};
+  size_t outputs[] = {
+      payload,
+      sizeof(balun_nr_outcome) * coding->transport_blocks,
+      sizeof(balun_nr_outcome) * coding->code_blocks,
+      measurement,
+      measurement,
+      measurement,
+      sizeof(int16_t) * BALUN_NR_HARQ_BLOCK_SIZE * coding->harq_blocks,
+  };
+  return info->n_inputs >= BALUN_NR_IN_WEIGHTS &&
+         info->n_outputs == BALUN_NR_OUT_HARQ + (coding->harq_blocks > 0) &&
+         have_sizes(info->inputs, BALUN_NR_IN_WEIGHTS, inputs) &&
+         have_sizes(info->outputs, info->n_outputs, outputs);
+}
+
 balun_status balun_nr_chain_load(const char *path, const char *kind, balun_device *device,
                                  balun_nr_chain *chain, balun_nr_weights *weights,
                                  balun_error *err) {
@@ -72,11 +108,10 @@ balun_status balun_nr_chain_load(const char *path, const char *kind, balun_devic
   balun_nr_bounds bounds;
   for (int i = 0; i < N_BOUNDS; i++)
     ((int32_t *)&bounds)[i] = (int32_t)strtol(at, &at, 10);
-  BALUN_TRY(balun_nr_chain_measure(&bounds, strcmp(kind, "receiver") == 0, chain, err));
 
-  // In both kinds of engine the plan is the second input.
-  if (*at != '\n' || chain->info->n_inputs < 2 ||
-      chain->info->inputs[1].shape.dims[0] != chain->plan_length)
+  bool is_receiver = strcmp(kind, "receiver") == 0;
+  BALUN_TRY(balun_nr_chain_measure(&bounds, is_receiver, chain, err));
+  if (*at != '\n' || !matches_bounds(chain, is_receiver))
     return balun_fail(err, BALUN_INVALID, "%s: the engine does not match its bounds", path);
   return weights ? read_weights(at + 1, weights, err) : BALUN_OK;
 }

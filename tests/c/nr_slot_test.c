@@ -154,6 +154,34 @@ static void weights_are_replaced_and_saved(void **state) {
   unlink(path);
 }
 
+// The same grid and plan under the same note, and none of the other ports.
+static void a_saved_receiver_with_other_ports_is_refused(void **state) {
+  rig r = create_rig(*state);
+  char path[] = "/tmp/balun-receiver-XXXXXX";
+  close(mkstemp(path));
+  assert_ok(balun_nr_receiver_save(r.receiver, path, ERR));
+  destroy_rig(&r);
+
+  balun_engine *real, *hollow;
+  balun_graph *g;
+  assert_ok(balun_engine_load(path, *state, &real, ERR));
+  assert_ok(balun_graph_create(&g, ERR));
+  const balun_engine_info *info = balun_engine_describe(real);
+  balun_input(g, "grid", info->inputs[0].dtype, info->inputs[0].shape);
+  balun_output(g, "payload", balun_input(g, "plan", BALUN_I32, info->inputs[1].shape));
+  assert_ok(balun_compile(g, *state, &hollow, ERR));
+  assert_ok(balun_engine_save(hollow, path, info->note, ERR));
+
+  balun_nr_receiver *loaded;
+  assert_fails(balun_nr_receiver_load(path, *state, &loaded, ERR), BALUN_INVALID,
+               "does not match its bounds");
+
+  balun_engine_destroy(hollow);
+  balun_engine_destroy(real);
+  balun_graph_destroy(g);
+  unlink(path);
+}
+
 static void an_inner_part_of_other_bounds_is_refused(void **state) {
   static const char text[] = "func.func @main(%a: tensor<2xui8>, %b: tensor<3xi32>) -> "
                              "tensor<2xui8> { return %a : tensor<2xui8> }";
@@ -230,6 +258,7 @@ int main(void) {
       cmocka_unit_test(a_skipped_first_transmission_leaves_no_earlier_block_behind),
       cmocka_unit_test(a_grid_may_stay_on_the_device),
       cmocka_unit_test(weights_are_replaced_and_saved),
+      cmocka_unit_test(a_saved_receiver_with_other_ports_is_refused),
       cmocka_unit_test(an_inner_part_of_other_bounds_is_refused),
       cmocka_unit_test(a_stated_size_is_admitted_only_if_it_can_be_prepared),
       cmocka_unit_test(any_configuration_is_planned_or_refused),
