@@ -5,7 +5,9 @@
 #include "base/numbers.h"
 #include "graph/node.h"
 
-enum { MAX_FOLDED_ELEMENTS = 1 << 20 };
+// Of one constant, and of all in a graph, which keeps each until its end. Past that, only the
+// smallest are folded, which rules may need to see.
+enum { MAX_FOLDED_ELEMENTS = 1 << 20, FOLDING_BUDGET = 1 << 24, ALWAYS_FOLDED_ELEMENTS = 64 };
 
 typedef const balun_node *rule(balun_graph *g, const balun_node *n);
 
@@ -71,6 +73,9 @@ static const balun_node *fold_constants(balun_graph *g, const balun_node *n) {
   balun_dtype from = n->in[n->n_in - 1]->dtype;
   if (count > largest || count > MAX_FOLDED_ELEMENTS || (balun_only_widens(n) && count > 1))
     return NULL;
+  if (count > ALWAYS_FOLDED_ELEMENTS && g->folded_elements + count > FOLDING_BUDGET)
+    return NULL;
+  g->folded_elements += count;
 
   void *data = balun_allocate(&g->arena, (size_t)count, balun_dtype_size(n->dtype));
   int64_t position[BALUN_MAX_RANK] = {0};

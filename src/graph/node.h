@@ -66,6 +66,7 @@ struct balun_graph {
   BALUN_LIST(balun_graph_size) sizes;
   BALUN_LIST(int) loop_parents; // the loop around loop BALUN_FIRST_LOOP + k, or 0
   const char *origin;
+  int64_t folded_elements; // of all the constants that folding has made
   struct {
     int loop, depth; // the loop whose body is being built, or 0, and how many loops are open
     bool probing;    // what is built now only shows an outer loop's form, and is then dropped

@@ -42,7 +42,7 @@ void balun_define_location(balun_parser *p, const char *alias, balun_mlir_locati
 // What follows the file's name: `:line`, `:line:column`, and perhaps ` to line:column`.
 static void parse_position(balun_parser *p, balun_mlir_location *location, const char *file) {
   int64_t line = balun_parser_digits(p, "a line number");
-  if (!is_inside_jax(file))
+  if (strlen(file) < PATH_MAX && !is_inside_jax(file)) // each op there gets a copy of the name
     location->place = (balun_mlir_place){file, (int)balun_min(line, INT_MAX)};
 
   if (balun_parser_accept(p, ":"))
