@@ -32,7 +32,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 static void read_array(const char *path, balun_dtype wanted) {
   balun_host_array array = {0};
   balun_error err = {0};
-  if (succeeded(balun_cli_read_array(path, wanted, &array, &err), &err) && array.shape.rank)
+  if (succeeded(balun_cli_read_array(path, wanted, 1 << 20, &array, &err), &err) &&
+      array.shape.rank)
     require(array.shape.dims[0] >= 0 && array.data);
   free(array.data);
 }

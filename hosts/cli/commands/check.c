@@ -101,7 +101,7 @@ static void record(balun_verdict verdict, const char *why, void *user) {
 static void check_file(const char *path, balun_device *device, scribe *s) {
   balun_error err;
   balun_cli_contents file;
-  if (balun_cli_read_contents(path, &file, &err) == BALUN_OK)
+  if (balun_cli_read_text(path, BALUN_MOST_PROGRAM_BYTES, &file, &err) == BALUN_OK)
     balun_stablehlo_check(file.data, file.size_bytes, path, device, record, s);
   else
     record(BALUN_VERDICT_FAILED, err.message, s);

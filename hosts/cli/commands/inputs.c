@@ -24,7 +24,7 @@ balun_status balun_cli_open_program(const char *path, const char *device_name, b
   BALUN_TRY(balun_device_open(device_name, &device, err));
 
   balun_cli_contents file;
-  balun_status status = balun_cli_read_contents(path, &file, err);
+  balun_status status = balun_cli_read_text(path, BALUN_MOST_PROGRAM_BYTES, &file, err);
   if (status == BALUN_OK)
     status = open_contents(&file, device, out, err);
   free(file.data);
@@ -78,9 +78,12 @@ static balun_status take_sizes(balun_cli_inputs *inputs, const balun_engine_info
 static balun_status read_input(balun_cli_inputs *inputs, const balun_engine_info *info,
                                const balun_port *port, const char *path, const char *format,
                                balun_host_array *array, balun_error *err) {
+  // A file may hold doubles. The rest is so that one of the wrong shape is mostly told so.
+  size_t most_bytes = 2 * balun_port_bytes(port) + (256 << 20);
+
   BALUN_TRY(balun_cli_is_raw_input(path, format)
                 ? balun_cli_read_raw_input(path, format, port, array, err)
-                : balun_cli_read_array(path, port->dtype, array, err));
+                : balun_cli_read_array(path, port->dtype, most_bytes, array, err));
   if (!fits(array, port))
     return balun_cli_fail(err, BALUN_INVALID, "%s: expected %s for input '%s', got %s", path,
                           balun_cli_name_input_type(info, port).text, port->name,

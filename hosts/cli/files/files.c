@@ -5,45 +5,64 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_PIPED_BYTES ((size_t)16 << 30)
+enum { FIRST_PIECE_BYTES = 4096 };
 
-static bool read_stream(FILE *stream, balun_cli_contents *out) {
+static balun_status refuse_size(const char *path, size_t most_bytes, balun_error *err) {
+  return balun_cli_fail(err, BALUN_UNSUPPORTED,
+                        "%s: has more than %zu MiB, the limit for this file", path,
+                        most_bytes >> 20);
+}
+
+static balun_status read_stream(FILE *stream, size_t most_bytes, bool is_text,
+                                balun_cli_contents *out, balun_error *err) {
   struct stat status;
   size_t known_bytes = fstat(fileno(stream), &status) == 0 ? (size_t)status.st_size : 0;
-  for (size_t capacity = known_bytes + 4096;; capacity *= 2) {
+
+  for (size_t capacity = FIRST_PIECE_BYTES;;) {
     char *data = realloc(out->data, capacity + 1);
     if (!data)
-      return false;
+      return balun_cli_fail_on(out->path, err);
 
     out->data = data;
     out->size_bytes += fread(data + out->size_bytes, 1, capacity - out->size_bytes, stream);
     data[out->size_bytes] = 0;
     if (out->size_bytes < capacity)
-      return !ferror(stream);
-    if (capacity >= MAX_PIPED_BYTES) {
-      errno = EFBIG;
-      return false;
-    }
+      return ferror(stream) ? balun_cli_fail_on(out->path, err) : BALUN_OK;
+    if (is_text && strlen(data) < FIRST_PIECE_BYTES)
+      return BALUN_OK;
+    if (out->size_bytes > most_bytes || known_bytes > most_bytes)
+      return refuse_size(out->path, most_bytes, err);
+
+    // One more byte than is expected shows whether the file ends there.
+    capacity = MIN(known_bytes >= capacity ? known_bytes : 2 * capacity, most_bytes) + 1;
   }
 }
 
-balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err) {
+static balun_status read_contents(const char *path, size_t most_bytes, bool is_text,
+                                  balun_cli_contents *out, balun_error *err) {
   *out = (balun_cli_contents){.path = path};
   FILE *stream = fopen(path, "rb");
   if (!stream)
     return balun_cli_fail_on(path, err);
 
-  balun_status status = read_stream(stream, out) ? BALUN_OK : balun_cli_fail_on(path, err);
+  balun_status status = read_stream(stream, most_bytes, is_text, out, err);
   fclose(stream);
   return status;
 }
 
-balun_status balun_cli_read_json(const char *path, size_t flags, json_t **out, balun_error *err) {
+balun_status balun_cli_read_text(const char *path, size_t most_bytes, balun_cli_contents *out,
+                                 balun_error *err) {
+  return read_contents(path, most_bytes, true, out, err);
+}
+
+balun_status balun_cli_read_json(const char *path, size_t most_bytes, size_t flags, json_t **out,
+                                 balun_error *err) {
   balun_cli_contents file;
-  balun_status status = balun_cli_read_contents(path, &file, err);
+  balun_status status = balun_cli_read_text(path, most_bytes, &file, err);
   if (status == BALUN_OK) {
     json_error_t syntax;
     size_t mark = strncmp(file.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -79,14 +98,14 @@ static void narrow(balun_host_array *array, balun_dtype wanted) {
   array->dtype = wanted;
 }
 
-balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
-                                  balun_error *err) {
+balun_status balun_cli_read_array(const char *path, balun_dtype wanted, size_t most_bytes,
+                                  balun_host_array *out, balun_error *err) {
   balun_cli_contents file;
-  balun_status status = balun_cli_read_contents(path, &file, err);
+  balun_status status = read_contents(path, most_bytes, false, &file, err);
   if (status == BALUN_OK && balun_is_npy(&file))
     status = balun_npy_decode(&file, out, err);
   else if (status == BALUN_OK)
-    status = balun_wav_decode(&file, wanted, out, err);
+    status = balun_wav_decode(&file, wanted, most_bytes, out, err);
   if (status == BALUN_OK)
     narrow(out, wanted);
   free(file.data);

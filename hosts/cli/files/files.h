@@ -6,6 +6,11 @@
 
 #include "common/report.h"
 
+// The limits on what is read whole.
+#define BALUN_MOST_SETTINGS_BYTES ((size_t)16 << 20)
+#define BALUN_MOST_PROGRAM_BYTES ((size_t)4 << 30)
+#define BALUN_MOST_ARRAY_BYTES ((size_t)16 << 30)
+
 // The whole of a file or pipe. The caller frees `data`, which ends in an extra zero byte.
 typedef struct balun_cli_contents {
   const char *path;
@@ -13,10 +18,14 @@ typedef struct balun_cli_contents {
   size_t size_bytes;
 } balun_cli_contents;
 
-balun_status balun_cli_read_contents(const char *path, balun_cli_contents *out, balun_error *err);
+// A file with a zero byte near its start is no text, and may be huge: only that start is read,
+// which is enough to tell what it is, or for a parser to refuse it.
+balun_status balun_cli_read_text(const char *path, size_t most_bytes, balun_cli_contents *out,
+                                 balun_error *err);
 
 // `flags` are Jansson's. A byte order mark is skipped, and a repeated key refused.
-balun_status balun_cli_read_json(const char *path, size_t flags, json_t **out, balun_error *err);
+balun_status balun_cli_read_json(const char *path, size_t most_bytes, size_t flags, json_t **out,
+                                 balun_error *err);
 
 // Readers see the old file or all that `write` wrote, which need not check the stream for errors.
 typedef balun_status balun_cli_writer(FILE *stream, void *user, balun_error *err);
@@ -41,9 +50,10 @@ static inline size_t balun_host_array_bytes(const balun_host_array *array) {
 balun_status balun_host_array_allocate(balun_host_array *array, balun_error *err);
 
 // Reads either format, as `wanted` where it can: 64-bit floats are narrowed, two channels of a WAV
-// file are I and Q, and one of 16 bits keeps its integers.
-balun_status balun_cli_read_array(const char *path, balun_dtype wanted, balun_host_array *out,
-                                  balun_error *err);
+// file are I and Q, and one of 16 bits keeps its integers. `most_bytes` holds for the file, and for
+// what it decodes to.
+balun_status balun_cli_read_array(const char *path, balun_dtype wanted, size_t most_bytes,
+                                  balun_host_array *out, balun_error *err);
 // Writes .npy, atomically.
 balun_status balun_cli_write_array(const char *path, const balun_host_array *array,
                                    balun_error *err);
@@ -56,7 +66,7 @@ void balun_npy_encode_header(balun_dtype dtype, const balun_shape *shape, bool g
                              FILE *stream);
 void balun_npy_encode(const balun_host_array *array, FILE *stream);
 
-balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted,
+balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted, size_t most_bytes,
                               balun_host_array *out, balun_error *err);
 
 #endif

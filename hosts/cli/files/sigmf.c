@@ -5,6 +5,8 @@
 
 #include "files/recording.h"
 
+enum { MOST_METADATA_BYTES = 256 << 20 }; // room for a million annotations
+
 #define REFUSE(format, ...) balun_cli_fail(err, BALUN_INVALID, "%s: " format, path, ##__VA_ARGS__)
 
 bool balun_parse_encoding(const char *text, balun_encoding *out) {
@@ -85,7 +87,8 @@ balun_status balun_sigmf_read(const char *path, balun_sigmf *out, balun_error *e
   snprintf(out->data_path, sizeof meta_path, "%.*s%s", stem_length, path, upper ? "DATA" : "data");
 
   json_t *root;
-  BALUN_TRY(balun_cli_read_json(meta_path, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &root, err));
+  BALUN_TRY(balun_cli_read_json(meta_path, MOST_METADATA_BYTES,
+                                JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &root, err));
   balun_status status = read_fields(meta_path, root, out, err);
   json_decref(root);
   return status;

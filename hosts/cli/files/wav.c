@@ -39,9 +39,14 @@ static sf_count_t cursor_read(void *to, sf_count_t count, void *user) {
 }
 
 static balun_status read_frames(const char *path, SNDFILE *sound, const SF_INFO *info,
-                                balun_dtype wanted, balun_host_array *out, balun_error *err) {
+                                balun_dtype wanted, size_t most_bytes, balun_host_array *out,
+                                balun_error *err) {
   if (info->frames < 0 || info->frames > INT64_MAX / (int64_t)sizeof(float) / info->channels)
     return balun_cli_fail(err, BALUN_INVALID, "%s: does not state its length", path);
+  if ((size_t)info->frames * info->channels * sizeof(float) > most_bytes)
+    return balun_cli_fail(err, BALUN_UNSUPPORTED,
+                          "%s: decodes to more than %zu MiB, the limit for this file", path,
+                          most_bytes >> 20);
 
   *out = (balun_host_array){BALUN_F32, {2, {info->frames, info->channels}}, NULL};
   if (wanted == BALUN_C64 && info->channels == 2)
@@ -59,7 +64,7 @@ static balun_status read_frames(const char *path, SNDFILE *sound, const SF_INFO 
   return BALUN_OK;
 }
 
-balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted,
+balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted, size_t most_bytes,
                               balun_host_array *out, balun_error *err) {
   SF_VIRTUAL_IO io = {
       .get_filelen = cursor_length, .seek = cursor_seek, .read = cursor_read, .tell = cursor_tell};
@@ -70,7 +75,7 @@ balun_status balun_wav_decode(const balun_cli_contents *file, balun_dtype wanted
     return balun_cli_fail(err, BALUN_INVALID, "%s: is neither .npy nor readable WAV: %s",
                           file->path, sf_strerror(NULL));
 
-  balun_status status = read_frames(file->path, sound, &info, wanted, out, err);
+  balun_status status = read_frames(file->path, sound, &info, wanted, most_bytes, out, err);
   sf_close(sound);
   return status;
 }

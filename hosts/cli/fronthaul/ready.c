@@ -122,8 +122,8 @@ static balun_status pack_on_cpu(balun_talker *talker, const balun_host_array *gr
 
 balun_status balun_talker_load_recording(balun_talker *talker, balun_error *err) {
   balun_host_array grids = {0};
-  balun_status status =
-      balun_cli_read_array(talker->wire->station->scenario->recording.text, BALUN_C64, &grids, err);
+  balun_status status = balun_cli_read_array(talker->wire->station->scenario->recording.text,
+                                             BALUN_C64, BALUN_MOST_ARRAY_BYTES, &grids, err);
   if (status == BALUN_OK)
     status = pack_on_cpu(talker, &grids, err);
   free(grids.data);

@@ -237,7 +237,7 @@ balun_status balun_scenario_read(const char *path, balun_scenario **out, balun_e
       .snr_db = 40,
   };
 
-  BALUN_TRY(balun_cli_read_json(path, 0, &s->document, err));
+  BALUN_TRY(balun_cli_read_json(path, BALUN_MOST_SETTINGS_BYTES, 0, &s->document, err));
   balun_error cause = {0};
   read_document(path, s, &cause);
   return cause.status == BALUN_OK

@@ -161,7 +161,7 @@ static balun_status read_document(json_t *document, balun_cli_nr_slot *slot, bal
 balun_status balun_cli_nr_read_slot(const char *path, balun_cli_nr_slot *out, balun_error *err) {
   *out = (balun_cli_nr_slot){0};
   json_t *document;
-  BALUN_TRY(balun_cli_read_json(path, 0, &document, err));
+  BALUN_TRY(balun_cli_read_json(path, BALUN_MOST_SETTINGS_BYTES, 0, &document, err));
 
   balun_error cause;
   balun_status status = read_document(document, out, &cause);

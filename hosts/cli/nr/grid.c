@@ -101,7 +101,7 @@ static bool have_one_numerology(const balun_cli_nr_slot *slot, int n_prb) {
 balun_status balun_cli_nr_read_grid(const balun_cli_nr_options *options, const char *path,
                                     const balun_cli_nr_slot *slot, int n_prb, bool as_float16,
                                     balun_host_array *out, balun_error *err) {
-  BALUN_TRY(balun_cli_read_array(path, BALUN_C64, out, err));
+  BALUN_TRY(balun_cli_read_array(path, BALUN_C64, BALUN_MOST_ARRAY_BYTES, out, err));
   balun_type_name found = balun_cli_name_type(out->dtype, &out->shape);
 
   const balun_shape shape = out->shape;

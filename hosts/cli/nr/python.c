@@ -102,8 +102,8 @@ static balun_status capture_output(const char *const *words, balun_cli_contents 
 
   char source[32];
   snprintf(source, sizeof source, "/proc/self/fd/%d", ends[0]);
-  balun_status status =
-      cause ? cannot_start(&python, cause, err) : balun_cli_read_contents(source, out, err);
+  balun_status status = cause ? cannot_start(&python, cause, err)
+                              : balun_cli_read_text(source, BALUN_MOST_PROGRAM_BYTES, out, err);
   out->path = words[0];
   close(ends[0]);
 

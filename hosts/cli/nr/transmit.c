@@ -68,7 +68,8 @@ static balun_status open_transmitter(const balun_cli_nr_options *options, job *j
 
 static balun_status transmit(const balun_cli_nr_options *options, job *j, balun_error *err) {
   BALUN_TRY(balun_cli_nr_read_slot(options->words[0], &j->slot, err));
-  BALUN_TRY(balun_cli_read_array(options->words[1], BALUN_U8, &j->bits, err));
+  BALUN_TRY(
+      balun_cli_read_array(options->words[1], BALUN_U8, BALUN_MOST_ARRAY_BYTES, &j->bits, err));
   BALUN_TRY(pack_payloads(j, options->words[1], err));
   BALUN_TRY(open_transmitter(options, j, err));
 

@@ -34,7 +34,7 @@ class Signature:
         try:
             fields = json.loads(note)[NOTE_KEY]
             return cls(fields["names"], fields["arguments"], fields["result"], fields["narrow"])
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, RecursionError):
             return None
 
     def to_note(self) -> str:

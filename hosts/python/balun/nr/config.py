@@ -12,7 +12,6 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -225,14 +224,20 @@ def pack(configs: Iterable[Config]) -> bytes:
 
 # ---- JSON
 
+_MOST_BYTES = 16 << 20
+_MOST_UES = 275  # in a cell: BALUN_NR_MAX_UES
+
 
 def load(source: Mapping[str, Any] | str | os.PathLike[str]) -> list[Config]:
     """The configurations in a JSON file, or in its parsed contents."""
     if isinstance(source, Mapping):
         return list(_read_slot(source))
     try:
-        document = json.loads(Path(source).read_bytes(), object_pairs_hook=_without_repeats)
-        return list(_read_slot(document))
+        with open(source, "rb") as file:
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise Error(f"has more than {_MOST_BYTES >> 20} MiB, the limit for this file")
+        return list(_read_slot(json.loads(text, object_pairs_hook=_without_repeats)))
     except (Error, ValueError, RecursionError) as error:
         raise Error(f"{os.fspath(source)}: {error}") from None
 
@@ -270,7 +275,10 @@ def _read_slot(document: Any) -> Iterator[Config]:
             raise Error("a cell has either pusch or pdsch")
 
         kind = Pusch if "pusch" in cell else Pdsch
-        for ue in _listed(cell[kind.channel]):
+        ues = _listed(cell[kind.channel])
+        if len(ues) > _MOST_UES:
+            raise Error(f"a cell has at most {_MOST_UES} UEs")
+        for ue in ues:
             for key in _object(ue, kind.channel):
                 if key in ("cell", "channel", "carrier") or "." in key:
                     raise Error(f"{kind.channel}.{key}: there is no such field")

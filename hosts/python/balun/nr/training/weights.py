@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,10 +30,13 @@ def write(path: File, arrays: Sequence[Any]) -> None:
 
 def read(path: File, like: Sequence[Any]) -> list[Any]:
     """Arrays of the same shapes and types as `like`, or an error."""
+    most_bytes = 16 * sum(np.size(array) for array in like) + (256 << 20)
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            if archive.zip and sum(m.file_size for m in archive.zip.infolist()) > most_bytes:
+                raise Error(f"{os.fspath(path)}: unpacks to far more than the model's weights")
             arrays = [archive[f"arr_{number}"] for number in range(len(archive))]
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise Error(f"{os.fspath(path)}: is not a file of weights ({error!r})") from None
 
     if len(arrays) != len(like):
