@@ -51,6 +51,7 @@ def case(name, kind, shape, layouts=None, direction=-1, in_place=False):
         case("real in place", "D2Z", (2, 3, 8), in_place=True),
         case("back to real", "Z2D", (1, 4, 7)),
         case("back to real in place", "C2R", (3, 10), in_place=True),
+        case("in place, in slices", "C2R", (49152, 10), in_place=True),
         case("columns", "C2C", (5, 8), [((8,), 5, 1), ((8,), 6, 1)]),
         case("inside larger arrays", "C2C", (2, 3, 4), [((4, 6), 2, 50), ((3, 5), 3, 47)]),
         case("overlapping frames", "R2C", (6, 16), [((16,), 1, 4), ((9,), 1, 9)]),
@@ -63,11 +64,11 @@ def test_transforms(cuda, cufft, kind, shape, layouts, direction, in_place):
     ]
     x_at, y_at = places(x.shape, *source), places(y.shape, *target)
 
-    before = np.full(1000, 7, DTYPES[kind[0]])
+    before = np.full(x_at.max() + 1000, 7, DTYPES[kind[0]])
     before[x_at] = x
     if np.unique(x_at).size < x.size:
         y = np.fft.rfft(before[x_at])
-    expected = np.full(400, 9, DTYPES[kind[2]])
+    expected = np.full(y_at.max() + 400, 9, DTYPES[kind[2]])
     input = cuda.upload(before)
     output = input if in_place else cuda.upload(expected)
 

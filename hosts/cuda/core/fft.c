@@ -1,14 +1,16 @@
 // Running cuFFT's plans. A plan has an engine for each direction, in place or not, which is
 // compiled on first use. An engine's output may overlap no input, and a GPU wants its arrays
-// aligned; where the program's are not so, the data passes through a spare array.
+// aligned; where the program's are not so, the data passes through a spare array. On a CPU a large
+// batch goes in slices, so that this array stays in the cache.
 #include "balun/engine.h"
 #include "core/internal.h"
 
-enum { GPU_ALIGNMENT = 16 };
+enum { GPU_ALIGNMENT = 16, SLICE_BYTES_A_CORE = 128 << 10 };
 
 typedef struct variant {
   balun_context *context;
-  balun_cu_fft_array input, output;
+  balun_cu_fft_array input, output; // of one slice
+  int64_t n_slices, slice_bytes;
   void *spare_input, *spare_before, *spare_output;
 } variant;
 
@@ -55,15 +57,44 @@ cudaError_t balun_cu_check_transform(const balun_cu_transform *t) {
   return fits ? cudaSuccess : cudaErrorInvalidValue;
 }
 
-static balun_status compile(variant *v, const balun_cu_fft_config *config, bool is_inverse,
-                            bool in_place, balun_error *err) {
-  v->input = balun_cu_fft_lay_out(config, false, in_place);
-  v->output = balun_cu_fft_lay_out(config, true, in_place);
+// The distance between the transforms of a batch in place, or 0 unless each keeps to its own part.
+static int64_t own_bytes(balun_cu_fft_config config) {
+  config.shape.dims[0] = 1;
+  balun_cu_fft_array in = balun_cu_fft_lay_out(&config, false, true);
+  balun_cu_fft_array out = balun_cu_fft_lay_out(&config, true, true);
+  size_t distance = in.layout.strides[0] * balun_dtype_size(in.dtype);
+  bool is_own = distance == out.layout.strides[0] * balun_dtype_size(out.dtype) &&
+                in.span_bytes <= distance && out.span_bytes <= distance;
+  return is_own ? (int64_t)distance : 0;
+}
+
+// Slices are equal, so that one engine serves all, and long enough to be worth a run each.
+static int64_t batch_of_slice(const balun_cu_fft_config *config) {
+  const balun_device_info *device = balun_cu_device_info();
+  int64_t batch = config->shape.dims[0], each_bytes = own_bytes(*config);
+  if (device->kind != BALUN_DEVICE_CPU || !each_bytes)
+    return batch;
+
+  int64_t most = (int64_t)SLICE_BYTES_A_CORE * device->cores / each_bytes + 1;
+  for (int64_t count = most; count < batch && 4 * count >= most; count--)
+    if (batch % count == 0)
+      return count;
+  return batch;
+}
+
+static balun_status compile(variant *v, balun_cu_fft_config config, bool is_inverse, bool in_place,
+                            balun_error *err) {
+  int64_t batch = in_place ? batch_of_slice(&config) : config.shape.dims[0];
+  v->n_slices = config.shape.dims[0] / batch;
+  v->slice_bytes = batch * own_bytes(config);
+  config.shape.dims[0] = batch;
+  v->input = balun_cu_fft_lay_out(&config, false, in_place);
+  v->output = balun_cu_fft_lay_out(&config, true, in_place);
 
   balun_graph *g;
   balun_engine *engine = NULL;
   BALUN_TRY(balun_graph_create(&g, err));
-  balun_cu_fft_build(g, config, is_inverse, in_place);
+  balun_cu_fft_build(g, &config, is_inverse, in_place);
   balun_status status = balun_compile(g, balun_cu_device, &engine, err);
   balun_graph_destroy(g);
 
@@ -116,7 +147,12 @@ cudaError_t balun_cu_run_transform(const balun_cu_transform *t) {
 
   balun_error err;
   if (!v->context)
+    BALUN_CU_TRY(balun_cu_result(compile(v, t->plan->config, t->is_inverse, in_place, &err), &err));
+
+  for (int64_t n = 0; n < v->n_slices; n++) {
+    int64_t at = n * v->slice_bytes;
     BALUN_CU_TRY(
-        balun_cu_result(compile(v, &t->plan->config, t->is_inverse, in_place, &err), &err));
-  return balun_cu_result(run(v, t->input, t->output, &err), &err);
+        balun_cu_result(run(v, (const char *)t->input + at, (char *)t->output + at, &err), &err));
+  }
+  return cudaSuccess;
 }
