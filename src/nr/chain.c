@@ -12,8 +12,7 @@ balun_shape balun_nr_grid_shape(const balun_nr_bounds *bounds) {
 
 size_t balun_nr_grid_bytes(const balun_nr_bounds *bounds) {
   balun_shape shape = balun_nr_grid_shape(bounds);
-  return balun_dtype_size(bounds->float16 ? BALUN_F16 : BALUN_C64) *
-         (size_t)balun_shape_elements(&shape);
+  return balun_array_bytes(bounds->float16 ? BALUN_F16 : BALUN_C64, &shape);
 }
 
 static void measure_coding(const balun_nr_bounds *bounds, balun_nr_chain *chain) {

@@ -45,6 +45,7 @@ typedef struct balun_nr_keeping {
   int buffer; // or -1
   int transmissions;
   balun_nr_segmentation segmentation;
+  bool is_stale; // the slot that was to begin the block has gone, so the buffer must be wiped
 } balun_nr_keeping;
 
 // Fills both parts of a plan, with nothing kept. If there are `keepings`, it sets them so.

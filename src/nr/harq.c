@@ -124,6 +124,11 @@ void balun_nr_harq_release(balun_nr_harq_table *table, uint64_t slot, int buffer
     set_free(table, buffer);
 }
 
+void balun_nr_harq_drop(balun_nr_harq_table *table, int buffer) {
+  if (table->buffers[buffer].process != NONE)
+    set_free(table, buffer);
+}
+
 void balun_nr_harq_forget(balun_nr_harq_table *table, int cell, int n_rnti) {
   for (int i = 0; i < table->n_buffers; i++) {
     int64_t process = table->buffers[i].process;

@@ -30,6 +30,8 @@ void balun_nr_harq_assign(balun_nr_harq_table *table, uint64_t slot, int count,
                           balun_nr_keeping *keepings);
 // Frees a buffer, unless a slot after `slot` has a use for it.
 void balun_nr_harq_release(balun_nr_harq_table *table, uint64_t slot, int buffer);
+// The same whichever slot used it last.
+void balun_nr_harq_drop(balun_nr_harq_table *table, int buffer);
 void balun_nr_harq_forget(balun_nr_harq_table *table, int cell, int n_rnti);
 
 #endif

@@ -104,11 +104,45 @@ balun_status balun_nr_reception_create_on(balun_nr_receiver *receiver, balun_que
   return status;
 }
 
+// Whether the block's buffer holds, when its turn comes, the soft bits of some other block.
+static bool finds_other_block(const balun_nr_keeping *keeping) {
+  return keeping->buffer >= 0 && (keeping->transmissions == 1 || keeping->is_stale);
+}
+
+// The block that next uses that buffer, among the slots that are prepared after this one.
+static balun_nr_keeping *next_user(const balun_nr_reception *slot, int buffer) {
+  balun_nr_keeping *next = NULL;
+  uint64_t nearest = UINT64_MAX;
+  for (const balun_nr_reception *other = slot->receiver->receptions; other; other = other->next) {
+    bool is_nearer =
+        other->state == PREPARED && other->number > slot->number && other->number < nearest;
+    for (int i = 0; is_nearer && i < other->count; i++)
+      if (other->keepings[i].buffer == buffer) {
+        next = &other->keepings[i];
+        nearest = other->number;
+      }
+  }
+  return next;
+}
+
+// A slot that goes before its turn cannot wipe its buffers, as earlier slots have yet to use them.
+static void leave_wiping_to_others(const balun_nr_reception *slot) {
+  for (const balun_nr_keeping *k = slot->keepings; k < slot->keepings + slot->count; k++) {
+    if (!finds_other_block(k))
+      continue;
+    balun_nr_keeping *next = next_user(slot, k->buffer);
+    if (next)
+      next->is_stale = true;
+    else
+      balun_nr_harq_drop(&slot->receiver->harq, k->buffer);
+  }
+}
+
 void balun_nr_reception_destroy(balun_nr_reception *slot) {
   if (!slot)
     return;
-  if (slot->state == PREPARED)
-    balun_nr_reception_skip(slot, NULL);
+  if (slot->state == PREPARED && balun_nr_reception_skip(slot, NULL) != BALUN_OK)
+    leave_wiping_to_others(slot);
   if (slot->state == STARTED)
     balun_nr_reception_wait(slot, NULL, NULL);
   balun_context_destroy(slot->context);
@@ -227,6 +261,15 @@ static balun_status bind_samples(const balun_nr_reception *slot, int input,
   return balun_context_bind_input(slot->context, input, given, own->size_bytes, err);
 }
 
+static balun_status wipe(const balun_nr_reception *slot, const balun_nr_keeping *keeping,
+                         balun_error *err) {
+  const size_t block_bytes = BALUN_NR_HARQ_BLOCK_SIZE * sizeof(int16_t);
+  size_t offset = block_bytes * keeping->buffer * slot->receiver->chain.buffer_blocks;
+  return balun_queue_fill(balun_context_queue(slot->context),
+                          (char *)slot->receiver->harq_memory + offset, 0,
+                          block_bytes * keeping->segmentation.blocks, err);
+}
+
 static balun_status run_in_turn(const balun_nr_reception *slot, balun_error *err) {
   balun_event *written = slot->receiver->harq_written;
   if (!written)
@@ -234,6 +277,9 @@ static balun_status run_in_turn(const balun_nr_reception *slot, balun_error *err
 
   balun_queue *queue = balun_context_queue(slot->context);
   BALUN_TRY(balun_queue_await(queue, written, err));
+  for (int i = 0; i < slot->count; i++)
+    if (slot->keepings[i].is_stale)
+      BALUN_TRY(wipe(slot, &slot->keepings[i], err));
   BALUN_TRY(balun_context_run(slot->context, err));
   return balun_queue_record(queue, written, err);
 }
@@ -261,16 +307,12 @@ balun_status balun_nr_reception_start(balun_nr_reception *slot, const balun_nr_s
 // buffers hold is of other blocks, and is wiped.
 static balun_status wipe_new_buffers(const balun_nr_reception *slot, balun_error *err) {
   const balun_nr_receiver *receiver = slot->receiver;
-  const size_t block_bytes = BALUN_NR_HARQ_BLOCK_SIZE * sizeof(int16_t);
   balun_queue *queue = balun_context_queue(slot->context);
 
   BALUN_TRY(balun_queue_await(queue, receiver->harq_written, err));
   for (const balun_nr_keeping *k = slot->keepings; k < slot->keepings + slot->count; k++)
-    if (k->buffer >= 0 && k->transmissions == 1) {
-      size_t offset = block_bytes * k->buffer * receiver->chain.buffer_blocks;
-      BALUN_TRY(balun_queue_fill(queue, (char *)receiver->harq_memory + offset, 0,
-                                 block_bytes * k->segmentation.blocks, err));
-    }
+    if (finds_other_block(k))
+      BALUN_TRY(wipe(slot, k, err));
   return balun_queue_record(queue, receiver->harq_written, err);
 }
 
