@@ -47,6 +47,9 @@ static balun_status prepare_machine(balun_flow *flow, balun_queue *queue, balun_
 
 balun_status balun_flow_prepare(balun_flow *flow, balun_queue *queue, int64_t bound,
                                 balun_error *err) {
+  if (flow->machine && flow->machine->queue != queue)
+    return balun_fail(err, BALUN_INVALID, "flow: it runs on another queue; release it first");
+
   drop_prepared(flow);
   const balun_device_info *device = balun_device_describe(balun_queue_device(queue));
   BALUN_TRY(balun_flow_trace(flow, bound, device->is_gpu, &flow->next_traced, err));

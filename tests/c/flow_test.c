@@ -95,6 +95,11 @@ static void only_a_new_graph_is_compiled_and_states_go_on(void **state) {
   assert_fails(balun_flow_read(flow, scale, "history", history, sizeof history, ERR), BALUN_INVALID,
                "no state 'history'");
 
+  balun_queue *other;
+  assert_ok(balun_queue_create(*state, &other, ERR));
+  assert_fails(balun_flow_prepare(flow, other, 60, ERR), BALUN_INVALID, "another queue");
+  balun_queue_destroy(other);
+
   balun_flow_destroy(flow);
   balun_queue_destroy(queue);
 }
