@@ -79,7 +79,7 @@ static int bits_of(balun_dtype dtype) {
   return 8 * (int)balun_dtype_size(dtype);
 }
 
-static balun_dtype with_sign(balun_dtype integer, bool is_signed) {
+balun_dtype balun_with_sign(balun_dtype integer, bool is_signed) {
   int width = (int)integer - (balun_dtype_is(integer, BALUN_SIGNED) ? BALUN_I8 : BALUN_U8);
   return (balun_dtype)((is_signed ? BALUN_I8 : BALUN_U8) + width);
 }
@@ -102,8 +102,8 @@ static balun_instr *divide_integers(balun_kernel *k, balun_op op, balun_instr *a
 }
 
 static balun_instr *shift(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b) {
-  balun_dtype as_count = with_sign(a->dtype, false),
-              as_value = with_sign(a->dtype, op == BALUN_OP_SAR);
+  balun_dtype as_count = balun_with_sign(a->dtype, false),
+              as_value = balun_with_sign(a->dtype, op == BALUN_OP_SAR);
   balun_instr *count = balun_cast(k, BALUN_OP_BITCAST, b, as_count);
   balun_instr *most = balun_number(k, as_count, bits_of(a->dtype) - 1);
   balun_instr *in[] = {

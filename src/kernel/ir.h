@@ -152,6 +152,8 @@ balun_instr *balun_compute(balun_kernel *k, balun_op op, balun_instr *a,
 balun_instr *balun_compute_loosely(balun_kernel *k, balun_op op, balun_instr *a, balun_instr *b);
 balun_instr *balun_fma(balun_kernel *k, balun_instr *a, balun_instr *b, balun_instr *c);
 balun_instr *balun_settle(balun_kernel *k, balun_instr *a);
+// The integer type of the same width.
+balun_dtype balun_with_sign(balun_dtype integer, bool is_signed);
 balun_instr *balun_sine(balun_kernel *k, balun_op op, balun_instr *x); // or cosine
 balun_instr *balun_pick(balun_kernel *k, balun_instr *condition, balun_instr *if_true,
                         balun_instr *if_false);

@@ -23,11 +23,11 @@ typedef struct balun_rule {
 } balun_rule;
 
 // Each ends with a row of zeros.
-extern const balun_rule balun_elementwise_rules[], balun_special_rules[], balun_shape_rules[],
-    balun_linear_rules[], balun_reduction_rules[], balun_scatter_rules[], balun_control_rules[],
-    balun_sort_rules[], balun_top_k_rules[], balun_bitcast_rules[], balun_random_rules[],
-    balun_collective_rules[], balun_normalization_rules[], balun_lapack_rules[],
-    balun_custom_rules[], balun_check_rules[];
+extern const balun_rule balun_elementwise_rules[], balun_special_rules[],
+    balun_transcendental_rules[], balun_shape_rules[], balun_linear_rules[],
+    balun_reduction_rules[], balun_scatter_rules[], balun_control_rules[], balun_sort_rules[],
+    balun_top_k_rules[], balun_bitcast_rules[], balun_random_rules[], balun_collective_rules[],
+    balun_normalization_rules[], balun_lapack_rules[], balun_custom_rules[], balun_check_rules[];
 
 typedef struct balun_reader {
   balun_graph *g;

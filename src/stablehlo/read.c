@@ -16,6 +16,7 @@ static void add_rules(balun_reader *r, const balun_rule *rules) {
 static void index_rules(balun_reader *r) {
   add_rules(r, balun_elementwise_rules);
   add_rules(r, balun_special_rules);
+  add_rules(r, balun_transcendental_rules);
   add_rules(r, balun_bitcast_rules);
   add_rules(r, balun_shape_rules);
   add_rules(r, balun_linear_rules);

@@ -219,5 +219,6 @@ bool balun_py_nr_add(PyObject *module) {
       {0},
   };
   return PyModule_AddFunctions(module, functions) == 0 &&
+         PyModule_AddFunctions(module, balun_py_nr_chain_functions) == 0 &&
          PyModule_AddFunctions(module, balun_py_nr_slot_functions) == 0;
 }

@@ -17,7 +17,7 @@ int balun_py_nr_to_bounds(PyObject *tuple, void *bounds);
 
 PyObject *balun_py_nr_from_bounds(const balun_nr_bounds *bounds);
 
-extern PyMethodDef balun_py_nr_slot_functions[];
+extern PyMethodDef balun_py_nr_chain_functions[], balun_py_nr_slot_functions[];
 
 bool balun_py_nr_add(PyObject *module);
 

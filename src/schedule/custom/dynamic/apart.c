@@ -41,7 +41,7 @@ void balun_print_apart(printer *p, balun_ref block, void (*print)(printer *p, ba
   balun_print(&arguments, "block%d, i1", block);
 
   for (int at = 0; at < end; at++) {
-    const char *type = balun_type_word(p->steps[at].dtype);
+    const char *type = balun_type_names[p->steps[at].dtype];
     if (at < block && is_used[at] && is_variable(p, at)) {
       balun_print(&parameters, ", const %s_t v%d", type, at);
       balun_print(&arguments, ", v%d", at);

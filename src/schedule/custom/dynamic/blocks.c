@@ -90,7 +90,7 @@ static phrase identity_of(const printer *p, int at) {
 }
 
 static void start_part(printer *p, int at) {
-  BALUN_LINE(p, "%s part%d = %s;", balun_type_word(p->steps[at].dtype), at,
+  BALUN_LINE(p, "%s part%d = %s;", balun_type_names[p->steps[at].dtype], at,
              balun_phrase_spread(p, identity_of(p, at)).text);
 }
 

@@ -13,7 +13,7 @@ static int size_of(const balun_buffer *buffer) {
 
 void balun_print_buffer(printer *p, balun_ref at) {
   const balun_buffer *b = p->of[at].buffer;
-  const char *type = balun_type_word(b->dtype);
+  const char *type = balun_type_names[b->dtype];
   bool is_private = p->steps[at].kind == BALUN_TAPE_PRIVATE;
   if (is_private && !p->has_vectors) {
     BALUN_LINE(p, "%s %s[%d];", type, b->name, size_of(b));
@@ -75,7 +75,7 @@ static const char *vector_access(const printer *p, const access *a) {
       !is_run        ? "any"
       : a->is_inside ? "inner_run"
                      : "run",
-      balun_type_word(a->buffer->dtype), a->buffer->name, size_of(a->buffer),
+      balun_type_names[a->buffer->dtype], a->buffer->name, size_of(a->buffer),
       is_run ? BALUN_WORDS(p, "run%d", a->index_at) : balun_phrase_spread(p, a->index).text, lanes);
 }
 
@@ -88,10 +88,10 @@ void balun_print_load(printer *p, balun_ref at) {
   phrase stored = {element(p, &a), a.buffer->dtype, p->has_vectors && a.is_private};
 
   if (stored.is_vector) // not of the type that may lie anywhere
-    stored.text = BALUN_WORDS(p, "((%s)%s)", balun_type_word(stored.dtype), stored.text);
+    stored.text = BALUN_WORDS(p, "((%s)%s)", balun_type_names[stored.dtype], stored.text);
   if (a.index.is_vector) {
     stored = (phrase){BALUN_WORDS(p, "loaded%d", at), stored.dtype, true};
-    BALUN_LINE(p, "const %s %s = load_%s);", balun_type_word(stored.dtype), stored.text,
+    BALUN_LINE(p, "const %s %s = load_%s);", balun_type_names[stored.dtype], stored.text,
                vector_access(p, &a));
   }
   phrase value = balun_phrase_convert(p, stored, step->dtype);

@@ -52,8 +52,7 @@ typedef struct balun_tape_printer {
 
 void balun_find_ranges(balun_tape_printer *p, int n_steps);
 
-// The preludes' name for a type, and the type of a variable that holds the phrase.
-const char *balun_type_word(balun_dtype dtype);
+// The type of a variable that holds the phrase.
 const char *balun_phrase_type(const balun_tape_printer *p, balun_phrase x);
 
 balun_phrase balun_phrase_of(const balun_tape_printer *p, balun_ref at);

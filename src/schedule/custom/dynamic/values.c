@@ -8,25 +8,19 @@
 typedef balun_tape_printer printer;
 typedef balun_phrase phrase;
 
-const char *balun_type_word(balun_dtype dtype) {
-  static const char *const words[BALUN_DTYPE_COUNT] = {
-      "b32", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64",
-  };
-  return words[dtype];
-}
-
 static bool is_cpu_scalar(const printer *p, phrase x) {
   return p->has_vectors && !x.is_vector;
 }
 
 const char *balun_phrase_type(const printer *p, phrase x) {
-  return BALUN_WORDS(p, "%s%s", balun_type_word(x.dtype), is_cpu_scalar(p, x) ? "_t" : "");
+  return BALUN_WORDS(p, "%s%s", balun_type_names[x.dtype], is_cpu_scalar(p, x) ? "_t" : "");
 }
 
 phrase balun_phrase_spread(const printer *p, phrase x) {
   if (!is_cpu_scalar(p, x))
     return x;
-  return (phrase){BALUN_WORDS(p, "splat(%s, %s)", balun_type_word(x.dtype), x.text), x.dtype, true};
+  return (phrase){BALUN_WORDS(p, "splat(%s, %s)", balun_type_names[x.dtype], x.text), x.dtype,
+                  true};
 }
 
 phrase balun_phrase_in_words(const printer *p, const char *text, balun_dtype dtype,
@@ -43,7 +37,7 @@ static const char *spread(const printer *p, phrase x) {
 
 static phrase bitcast(const printer *p, phrase x, balun_dtype dtype) {
   return balun_phrase_in_words(
-      p, BALUN_WORDS(p, "bitcast(%s, %s)", balun_type_word(dtype), spread(p, x)), dtype,
+      p, BALUN_WORDS(p, "bitcast(%s, %s)", balun_type_names[dtype], spread(p, x)), dtype,
       x.is_vector);
 }
 
@@ -53,7 +47,7 @@ static const char *vector_cast(const printer *p, balun_dtype from, balun_dtype t
   if (!balun_dtype_is(from, BALUN_INTEGERS) || !balun_dtype_is(to, BALUN_INTEGERS))
     return "convert";
   if (from_bytes < 4 && to_bytes == 4)
-    return BALUN_WORDS(p, "widen_%s", balun_type_word(from));
+    return BALUN_WORDS(p, "widen_%s", balun_type_names[from]);
   return from_bytes == 4 && to_bytes < 4 ? BALUN_WORDS(p, "narrow_%zu", 8 * to_bytes) : "convert";
 }
 
@@ -105,7 +99,7 @@ phrase balun_phrase_select(const printer *p, phrase condition, phrase if_true, p
   const char *yes = is_vector ? spread(p, if_true) : if_true.text;
   const char *no = is_vector ? spread(p, if_false) : if_false.text;
   const char *text = condition.is_vector
-                         ? BALUN_WORDS(p, "select(%s, %s, %s, %s)", balun_type_word(if_true.dtype),
+                         ? BALUN_WORDS(p, "select(%s, %s, %s, %s)", balun_type_names[if_true.dtype],
                                        condition.text, yes, no)
                          : BALUN_WORDS(p, "(%s ? %s : %s)", condition.text, yes, no);
   return (phrase){text, if_true.dtype, is_vector};
@@ -129,7 +123,7 @@ static phrase with_symbol(const printer *p, balun_op op, phrase x, phrase y) {
                               a, symbol, b);
   else if (may_overflow)
     result.text =
-        BALUN_WORDS(p, "wrapping(%s, %s, %s, %s)", balun_type_word(x.dtype), a, symbol, b);
+        BALUN_WORDS(p, "wrapping(%s, %s, %s, %s)", balun_type_names[x.dtype], a, symbol, b);
   else
     result.text = BALUN_WORDS(p, "((%s)(%s %s %s))", balun_phrase_type(p, result), a, symbol, b);
   return result;
@@ -146,7 +140,7 @@ static phrase plain(const printer *p, balun_op op, phrase x, phrase y) {
   if (op == BALUN_OP_NEG && floats)
     return (phrase){BALUN_WORDS(p, "(-%s)", x.text), x.dtype, is_vector};
 
-  const char *type = balun_type_word(x.dtype), *name = balun_ops[op].name;
+  const char *type = balun_type_names[x.dtype], *name = balun_ops[op].name;
   const char *in = y.text ? BALUN_WORDS(p, "%s, %s", spread(p, x), spread(p, y)) : spread(p, x);
   const char *text = balun_op_is_transcendental(op)
                          ? BALUN_WORDS(p, "math%s_f(%s, %s, %s)", y.text ? "2" : "", type, name, in)
@@ -156,23 +150,18 @@ static phrase plain(const printer *p, balun_op op, phrase x, phrase y) {
 
 // ---- Operations, for all operands
 
-static balun_dtype with_sign(balun_dtype integer, bool is_signed) {
-  int width = (int)integer - (balun_dtype_is(integer, BALUN_SIGNED) ? BALUN_I8 : BALUN_U8);
-  return (balun_dtype)((is_signed ? BALUN_I8 : BALUN_U8) + width);
-}
-
 static bool is_shift(balun_op op) {
   return op == BALUN_OP_SHL || op == BALUN_OP_SAR || op == BALUN_OP_SHR;
 }
 
 // By less than the type's width.
 static phrase shift_within(const printer *p, balun_op op, phrase x, phrase count) {
-  balun_dtype as_value = with_sign(x.dtype, op == BALUN_OP_SAR);
+  balun_dtype as_value = balun_with_sign(x.dtype, op == BALUN_OP_SAR);
   return cast(p, plain(p, op, cast(p, x, as_value), cast(p, count, as_value)), x.dtype);
 }
 
 static phrase shift(const printer *p, balun_op op, phrase x, phrase by) {
-  phrase count = cast(p, by, with_sign(x.dtype, false));
+  phrase count = cast(p, by, balun_with_sign(x.dtype, false));
   phrase most = number(p, count.dtype, 8 * (double)balun_dtype_size(x.dtype) - 1);
   phrase result = shift_within(p, op, x, plain(p, BALUN_OP_MIN, count, most));
   if (op == BALUN_OP_SAR)
@@ -225,7 +214,7 @@ phrase balun_phrase_convert(const printer *p, phrase x, balun_dtype dtype) {
   if (!widens && balun_dtype_computed(dtype) == dtype)
     return cast(p, x, dtype);
   const char *text = BALUN_WORDS(p, "%s_%s(%s)", widens ? "from" : "to",
-                                 balun_type_word(widens ? x.dtype : dtype), spread(p, x));
+                                 balun_type_names[widens ? x.dtype : dtype], spread(p, x));
   return balun_phrase_in_words(p, text, dtype, x.is_vector);
 }
 
