@@ -107,6 +107,27 @@ static void a_skipped_first_transmission_leaves_no_earlier_block_behind(void **s
   destroy_rig(&r);
 }
 
+static void nor_does_one_that_is_destroyed_before_its_turn(void **state) {
+  for (int is_known_early = 0; is_known_early < 2; is_known_early++) {
+    rig r = create_rig(*state);
+    nr_grid old = send_bytes(&r, 0x11, ALL), silence = send_bytes(&r, 0, NOTHING);
+    prepare(&r, 0, true);
+    prepare(&r, 1, true);
+    if (is_known_early)
+      prepare(&r, 2, false);
+    balun_nr_reception_destroy(r.slots[1]);
+    r.slots[1] = NULL;
+    if (!is_known_early)
+      prepare(&r, 2, false);
+
+    assert_ok(start(&r, 0, &old));
+    assert_ok(start(&r, 2, &silence));
+    assert_true(delivers(r.slots[0], 0x11));
+    assert_false(delivers(r.slots[2], 0x22));
+    destroy_rig(&r);
+  }
+}
+
 static void a_grid_may_stay_on_the_device(void **state) {
   rig r = create_rig(*state);
   send_bytes(&r, 0x77, ALL);
@@ -256,6 +277,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(slots_in_flight_combine_in_the_order_of_their_preparation),
       cmocka_unit_test(a_skipped_first_transmission_leaves_no_earlier_block_behind),
+      cmocka_unit_test(nor_does_one_that_is_destroyed_before_its_turn),
       cmocka_unit_test(a_grid_may_stay_on_the_device),
       cmocka_unit_test(weights_are_replaced_and_saved),
       cmocka_unit_test(a_saved_receiver_with_other_ports_is_refused),
