@@ -160,3 +160,20 @@ const balun_dialect_table balun_dialects[] = {
     [BALUN_DIALECT_OPENCL] = {opencl_prelude, open_opencl, "}\n", "return", "#pragma unroll 1", 1},
     [BALUN_DIALECT_HIP] = {hip_prelude, open_hip, "}\n", "return", "#pragma unroll 1", 1},
 };
+
+static bool is_short_integer(balun_dtype dtype) {
+  return balun_dtype_is(dtype, BALUN_INTEGERS) && balun_dtype_size(dtype) < 4;
+}
+
+// In vectors, short integers reach other types by way of int32.
+const char *balun_conversion_words(const balun_kernel *k, const char *x, balun_dtype from,
+                                   balun_dtype to) {
+  const char *type = balun_type_names[to];
+  if (k->target->lanes_are_threads || is_short_integer(from) == is_short_integer(to))
+    return balun_format(k->arena, "convert(%s, %s)", type, x);
+  if (is_short_integer(from))
+    return balun_format(k->arena, "convert(%s, widen_%s(i32, %s))", type, balun_type_names[from],
+                        x);
+  return balun_format(k->arena, "narrow_%zu(%s, convert(i32, %s))", 8 * balun_dtype_size(to), type,
+                      x);
+}

@@ -20,4 +20,8 @@ typedef struct balun_dialect_table {
 extern const balun_dialect_table balun_dialects[];
 extern const char *const balun_type_names[BALUN_DTYPE_COUNT];
 
+// The words that convert `x`, which has a value in each lane, as C would.
+const char *balun_conversion_words(const balun_kernel *k, const char *x, balun_dtype from,
+                                   balun_dtype to);
+
 #endif

@@ -160,7 +160,9 @@ static const char *conversion(printer *p, const balun_instr *x) {
     return WORDS(p, "from_%s(0)", balun_type_names[from]);
   if (x->op == BALUN_OP_CONVERT && balun_dtype_computed(x->dtype) != x->dtype)
     return WORDS(p, "to_%s(0)", balun_type_names[x->dtype]);
-  return WORDS(p, "%s(%s, 0)", balun_ops[x->op].name, balun_type_names[x->dtype]);
+  if (x->op == BALUN_OP_CONVERT)
+    return balun_conversion_words(p->k, "0", from, x->dtype);
+  return WORDS(p, "bitcast(%s, 0)", balun_type_names[x->dtype]);
 }
 
 static const char *computation(printer *p, const balun_instr *x) {

@@ -75,7 +75,8 @@ typedef long index;
 #define bitcast(To, a) ((To)(a))
 #define convert(To, a) __builtin_convertvector(a, To)
 #define blend(T, mask, a, b) ((T)(((mask) & (T##_s)(a)) | (~(mask) & (T##_s)(b))))
-#define select(T, c, a, b) blend(T, convert(T##_s, c), a, b)
+#define select(T, c, a, b) \
+  blend(T, convert(T##_s, __builtin_choose_expr(sizeof(T##_t) == 1, convert(i16, c), c)), a, b)
 #define compare(a, op, b) convert(b32, (a) op (b))
 
 #define wrapping(T, a, op, b) ((a) op (b))
@@ -180,6 +181,23 @@ typedef long index;
 #else
 #define from_f16(a) each_lane(f32, ((union { f16_t bits; _Float16 half; }){(a)[l]}).half)
 #define to_f16(a) each_lane(f16, ((union { _Float16 half; f16_t bits; }){(a)[l]}).bits)
+#endif
+
+// GCC 12 converts 8 and 16 bits to and from wider types lane by lane, or at best in halves.
+#if defined __AVX512VL__ && defined __FMA__ && LANES == 16
+#define widen_i8(T, a) x86(T, "vpmovsxbd", a)
+#define widen_u8(T, a) x86(T, "vpmovzxbd", a)
+#define widen_i16(T, a) x86(T, "vpmovsxwd", a)
+#define widen_u16(T, a) x86(T, "vpmovzxwd", a)
+#define narrow_8(T, a) x86(T, "vpmovdb", a)
+#define narrow_16(T, a) x86(T, "vpmovdw", a)
+#else
+#define widen_i8(T, a) convert(T, convert(i16, a))
+#define widen_u8(T, a) convert(T, convert(u16, a))
+#define widen_i16 convert
+#define widen_u16 convert
+#define narrow_8(T, a) convert(T, convert(u16, a))
+#define narrow_16 convert
 #endif
 
 #define from_bf16(a) ((f32)(convert(u32, a) << 16))

@@ -23,23 +23,6 @@
 #define max_i(T, a, b) extreme(T, "max", a, b, blend(T, (a) < (b), b, a))
 #endif
 
-// GCC 12 converts between bytes and words lane by lane, and between halves and words in two parts.
-#if defined __AVX512VL__ && LANES == 16
-#define widen_i8(T, a) x86(T, "vpmovsxbd", a)
-#define widen_u8(T, a) x86(T, "vpmovzxbd", a)
-#define widen_i16(T, a) x86(T, "vpmovsxwd", a)
-#define widen_u16(T, a) x86(T, "vpmovzxwd", a)
-#define narrow_8(T, a) x86(T, "vpmovdb", a)
-#define narrow_16(T, a) x86(T, "vpmovdw", a)
-#else
-#define widen_i8(T, a) convert(T, convert(i16, a))
-#define widen_u8(T, a) convert(T, convert(u16, a))
-#define widen_i16 convert
-#define widen_u16 convert
-#define narrow_8(T, a) convert(T, convert(u16, a))
-#define narrow_16 convert
-#endif
-
 #if defined __AVX512VL__
 #define bits_of(c) mask_of(c)
 #elif defined __AVX2__
