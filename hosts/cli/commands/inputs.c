@@ -3,13 +3,27 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "commands/commands.h"
+
+// The library reads such a file itself, so only its start is read here.
+static bool is_engine_file(const char *path) {
+  struct stat status;
+  FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
+  if (!file)
+    return false;
+
+  char start[64];
+  size_t size_bytes = fread(start, 1, sizeof start, file);
+  fclose(file);
+  return balun_is_saved_engine(start, size_bytes);
+}
 
 static balun_status open_contents(const balun_cli_contents *file, balun_device *device,
                                   balun_engine **out, balun_error *err) {
   if (balun_is_saved_engine(file->data, file->size_bytes))
-    return balun_engine_load(file->path, device, out, err);
+    return balun_engine_from_bytes(file->data, file->size_bytes, device, out, err);
 
   balun_graph *graph;
   BALUN_TRY(balun_stablehlo_read(file->data, file->size_bytes, file->path, &graph, err));
@@ -22,6 +36,8 @@ balun_status balun_cli_open_program(const char *path, const char *device_name, b
                                     balun_error *err) {
   balun_device *device;
   BALUN_TRY(balun_device_open(device_name, &device, err));
+  if (is_engine_file(path))
+    return balun_engine_load(path, device, out, err);
 
   balun_cli_contents file;
   balun_status status = balun_cli_read_text(path, BALUN_MOST_PROGRAM_BYTES, &file, err);
