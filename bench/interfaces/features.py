@@ -77,7 +77,7 @@ def engines(device: str) -> list[Feature]:
         ),
     ]
 
-    stages = {"1 stage": 1, "20 stages": 20}
+    stages = {"1 stage": 1, "10 stages": 10}
     compilers = c("compile"), python("compile chain {size}"), command("compile program.mlir")
     xla = jax(python("xla_compile chain {size}", "`jax.jit`"))
     xla_cached = jax(python("xla_cached chain {size}", "`jax.jit`, cached"))
@@ -172,7 +172,7 @@ def nr() -> list[Feature]:
     ]
     if importlib.util.find_spec("pytest"):  # the packets are those of the tests
         capture = command("nr capture x.pcap -o out.npy"), copy("grids.npy")
-        found.append(Feature("nr_capture", "capture", {"1 slot": 1, "200 slots": 200}, [capture]))
+        found.append(Feature("nr_capture", "capture", {"1 slot": 1, "100 slots": 100}, [capture]))
     return found
 
 
