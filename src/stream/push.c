@@ -208,7 +208,7 @@ balun_status balun_stream_enqueue(balun_stream *stream, const void *in, int64_t 
   int64_t results = balun_stream_push_yields(stream, count);
   BALUN_TRY(check_room(results, out, capacity, err));
 
-  call c = {stream, out, err};
+  call c = {stream, out, .err = err};
   c.warms = is_worth_warming(&c, count, results);
   for (int64_t done = 0, taken; done < count; done += taken)
     BALUN_TRY(take(&c, in ? (const char *)in + done * stream->info.in.size_bytes : NULL,
@@ -231,7 +231,7 @@ balun_status balun_stream_finish(balun_stream *stream, void *out, int64_t capaci
   int64_t results = balun_stream_finish_yields(stream);
   BALUN_TRY(check_room(results, out, capacity, err));
 
-  call c = {stream, out, err};
+  call c = {stream, out, .err = err};
   for (int i = 0; i < stream->n_stages; i++) {
     balun_stream_stage *s = &stream->stages[i];
     int64_t left = s->waiting;

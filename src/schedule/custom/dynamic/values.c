@@ -41,23 +41,11 @@ static phrase bitcast(const printer *p, phrase x, balun_dtype dtype) {
       x.is_vector);
 }
 
-// Between integers of 32 bits and shorter ones, the prelude has words that go by the shorter type.
-static const char *vector_cast(const printer *p, balun_dtype from, balun_dtype to) {
-  size_t from_bytes = balun_dtype_size(from), to_bytes = balun_dtype_size(to);
-  if (!balun_dtype_is(from, BALUN_INTEGERS) || !balun_dtype_is(to, BALUN_INTEGERS))
-    return "convert";
-  if (from_bytes < 4 && to_bytes == 4)
-    return BALUN_WORDS(p, "widen_%s", balun_type_names[from]);
-  return from_bytes == 4 && to_bytes < 4 ? BALUN_WORDS(p, "narrow_%zu", 8 * to_bytes) : "convert";
-}
-
 static phrase cast(const printer *p, phrase x, balun_dtype dtype) {
   phrase result = {x.text, dtype, x.is_vector};
-  const char *type = balun_phrase_type(p, result);
   if (x.dtype != dtype)
-    result.text = x.is_vector
-                      ? BALUN_WORDS(p, "%s(%s, %s)", vector_cast(p, x.dtype, dtype), type, x.text)
-                      : BALUN_WORDS(p, "((%s)%s)", type, x.text);
+    result.text = x.is_vector ? balun_conversion_words(p->k, x.text, x.dtype, dtype)
+                              : BALUN_WORDS(p, "((%s)%s)", balun_phrase_type(p, result), x.text);
   return result;
 }
 
