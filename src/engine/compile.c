@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/saved.h"
 #include "engine/cache.h"
 #include "engine/candidate.h"
 #include "graph/portable/serialize.h"
@@ -54,16 +55,6 @@ balun_status balun_compile(const balun_graph *graph, balun_device *device, balun
 }
 
 // ---- Saved engines
-
-// A file of some other kind may be huge, so only its start is read: enough to be refused.
-static balun_status read_engine_file(const char *path, balun_blob *bytes, balun_error *err) {
-  BALUN_TRY(balun_file_read(AT_FDCWD, path, BALUN_IMAGE_HEADER_BYTES, bytes, err));
-  if (!balun_is_saved_engine(bytes->data, bytes->size_bytes))
-    return BALUN_OK;
-
-  free(bytes->data);
-  return balun_file_read(AT_FDCWD, path, SIZE_MAX, bytes, err);
-}
 
 static balun_status copy_note(balun_engine *engine, const char *note, balun_error *err) {
   BALUN_CATCH(&engine->arena, balun_pass_on(&engine->arena, err));
@@ -120,7 +111,7 @@ balun_status balun_engine_load(const char *path, balun_device *device, balun_eng
     BALUN_TRY(balun_device_open(NULL, &device, err));
 
   balun_blob bytes;
-  BALUN_TRY(read_engine_file(path, &bytes, err));
+  BALUN_TRY(balun_saved_read(BALUN_SAVED_ENGINE, path, &bytes, err));
   return restore(bytes, path, device, out, err);
 }
 
