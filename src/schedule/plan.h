@@ -7,6 +7,7 @@
 //   nest      orders the stages, and gathers those of each loop into one unit
 //   needs     finds how much of each array a run needs, where lengths vary
 //   group     cuts the units into kernels, and gives each kernel a tile
+//   rounding  makes kernels agree on the values that decisions rest on
 //   overlap   lets kernels run beside each other
 //   assemble  maps each stage of a kernel onto lanes, lays out local memory, and prints it
 #ifndef BALUN_SCHEDULE_PLAN_H
@@ -74,6 +75,11 @@ typedef struct balun_read {
   bool is_dynamic;           // the position depends on data or on a loop's step
 } balun_read;
 
+// The fields of a mapping that settle in which order a sum is added up. Zeros until one is chosen.
+typedef struct balun_sum_order {
+  int sharers, sum_unroll, sum_spacing, chains;
+} balun_sum_order;
+
 // One tensor computed from arrays; or, with no array, a whole loop or a bundle of outputs.
 struct balun_stage {
   const balun_node *node;
@@ -92,6 +98,8 @@ struct balun_stage {
   bool may_inline; // it is stored only to save repeating it, and any lane could compute any element
   bool is_read_in_sum; // then inlining it repeats it, unless there is only one element
   BALUN_LIST(const balun_node *) nodes;
+  bool is_decisive;        // a comparison or an integer depends on it
+  balun_sum_order *pinned; // if it is, and several kernels compute it
 
   // A loop's parts. The first `n_testing` of the body compute its condition. A bundle has only
   // `after` and `results`.
@@ -178,6 +186,7 @@ void balun_find_stages(balun_plan *plan);
 void balun_nest(balun_plan *plan);
 void balun_find_needs(balun_plan *plan);
 void balun_group(balun_plan *plan);
+void balun_pin_roundings(balun_plan *plan);
 void balun_overlap_kernels(balun_plan *plan);
 void balun_place_intermediates(balun_plan *plan);
 balun_launch balun_assemble(balun_plan *plan, balun_footprint *kernel, int number);

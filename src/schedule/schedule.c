@@ -21,6 +21,7 @@ static void (*const passes[])(balun_plan *plan) = {
     balun_nest,
     balun_find_needs,
     balun_group,
+    balun_pin_roundings,
     balun_overlap_kernels,
     balun_place_intermediates,
 };

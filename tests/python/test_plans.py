@@ -1,6 +1,8 @@
 """The shapes of plans: what fuses into how many kernels. Nothing here is timed."""
 
 import importlib.util
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import jax
@@ -108,3 +110,17 @@ def test_awkward_product_and_epilogue_are_one_kernel_on_tensor_cores(nvrtc, case
 
     assert_at_most(1, plan)
     assert uses_tensor_cores(plan)
+
+
+def test_kernels_that_decide_by_one_sum_add_it_up_alike(nvrtc):
+    """On a GPU, two kernels of this eigh each compute the same roots."""
+    engine = balun.compile(jnp.linalg.eigh, np.zeros((8, 50, 50), np.float32), device=H100)
+    orders = defaultdict(list)
+    for kernel in engine.kernels:
+        found = re.findall(r"compute .* of array (\d+),.*\n.*\n.*; (sums.*)", kernel.explanation)
+        for array, order in dict(found).items():
+            orders[array].append(order)
+
+    repeated = [each for each in orders.values() if len(each) > 1]
+    assert repeated
+    assert all(len(set(each)) == 1 for each in repeated)

@@ -10,8 +10,10 @@ enum { UNROLLED_INSTRUCTIONS = 500, MOST_UNROLLED_STEPS = 16 };
 
 static void emit_stage(balun_lowering *l, const balun_visit *visit) {
   const balun_stage *stage = visit->stage;
-  balun_task task = {*visit,
-                     .mapping = {.repeat = 1, .sharers = 1, .sum_unroll = INT16_MAX, .chains = 2}};
+  balun_task task = {*visit, .mapping = {.repeat = 1,
+                                         .sharers = 1,
+                                         .sum_unroll = INT16_MAX,
+                                         .chains = stage->pinned ? 1 : 2}};
   l->task = &task;
   l->values = l->sums = (balun_table){0};
 

@@ -74,6 +74,11 @@ static balun_value view(balun_lowering *l, const balun_node *x, const balun_inde
   return balun_evaluate(l, x->in[0], viewed);
 }
 
+// Keeps a product from fusing with what uses it.
+static balun_value settled(balun_lowering *l, balun_value x) {
+  return (balun_value){balun_settle(l->k, x.re), x.im ? balun_settle(l->k, x.im) : NULL};
+}
+
 static balun_value choose(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
   const balun_index *which = balun_in_kernel(l, x->map[0], at);
   int64_t first = balun_min(balun_max(which->low, 0), x->n_in - 1);
@@ -87,10 +92,7 @@ static balun_value choose(balun_lowering *l, const balun_node *x, const balun_in
   bool is_known_to_all = true;
   for (int k = 0; k < x->shape.rank; k++)
     is_known_to_all &= !(x->map[0]->variables >> k & 1) || balun_index_is_constant(at[k]);
-  if (!is_known_to_all)
-    chosen = (balun_value){balun_settle(l->k, chosen.re),
-                           chosen.im ? balun_settle(l->k, chosen.im) : NULL};
-  return chosen;
+  return is_known_to_all ? chosen : settled(l, chosen);
 }
 
 static balun_value position(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
@@ -184,17 +186,7 @@ static bool known_constant(const balun_node *x, const balun_index *const *at,
   return true;
 }
 
-static balun_value compute(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
-  balun_element known;
-  if (x->op == BALUN_OP_CONSTANT && known_constant(x, at, &known))
-    return balun_value_literal(l->k, x->dtype, known);
-
-  balun_array *array = balun_array_of(l->plan, x);
-  bool is_own = array == l->task->visit.stage->array && array->kind == BALUN_ARRAY_STAGE;
-  int region = array ? balun_region_number(l->footprint, array) : -1;
-  if (array && !is_own && !(region >= 0 && l->layouts[region]->is_inlined))
-    return balun_read_array(l, array, at);
-
+static balun_value apply(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
   switch (x->op) {
   case BALUN_OP_VIEW:
     return view(l, x, at);
@@ -212,6 +204,22 @@ static balun_value compute(balun_lowering *l, const balun_node *x, const balun_i
   default:
     return balun_coupled_axes(x, -1) ? block(l, x, at) : elementwise(l, x, at);
   }
+}
+
+static balun_value compute(balun_lowering *l, const balun_node *x, const balun_index *const *at) {
+  balun_element known;
+  if (x->op == BALUN_OP_CONSTANT && known_constant(x, at, &known))
+    return balun_value_literal(l->k, x->dtype, known);
+
+  balun_array *array = balun_array_of(l->plan, x);
+  bool is_own = array == l->task->visit.stage->array && array->kind == BALUN_ARRAY_STAGE;
+  int region = array ? balun_region_number(l->footprint, array) : -1;
+  if (array && !is_own && !(region >= 0 && l->layouts[region]->is_inlined))
+    return balun_read_array(l, array, at);
+
+  // Other kernels may read a stage that this one inlines, and then see it rounded.
+  balun_value value = apply(l, x, at);
+  return array && !is_own && array->unit->pinned ? settled(l, value) : value;
 }
 
 balun_value balun_evaluate(balun_lowering *l, const balun_node *x, const balun_index *const *at) {

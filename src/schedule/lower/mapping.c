@@ -95,6 +95,12 @@ static int64_t copies(const search *s, const balun_mapping *m) {
   return m->rows ? count / 32 : count;
 }
 
+// The order that an earlier kernel has settled for the stage's sums, or NULL.
+static const balun_sum_order *settled_order(const search *s) {
+  const balun_sum_order *order = s->task->visit.stage->pinned;
+  return order && order->sharers ? order : NULL;
+}
+
 static bool is_possible(const search *s, const balun_mapping *m) {
   if (m->repeat > 16 || m->sum_unroll > s->most_terms || m->chains > m->sum_unroll || m->chains > 4)
     return false;
@@ -191,15 +197,15 @@ static void consider_sums(search *s, const candidate *from, candidate *best) {
 }
 
 static candidate grow_within(search *s, candidate from, int most_terms) {
-  s->most_terms = most_terms;
+  s->most_terms = settled_order(s) ? MAX_TERMS : most_terms;
   for (;;) {
     candidate best = from;
     best.cycles *= 0.97;
     consider_unrolling(s, &from, &best);
-    if (s->task->visit.stage->longest_sum) {
+    if (s->task->visit.stage->longest_sum && !settled_order(s))
       consider_sums(s, &from, &best);
+    if (s->task->visit.stage->longest_sum)
       consider_reshaping(s, &from, &best);
-    }
     if (!memcmp(&best.mapping, &from.mapping, sizeof best.mapping))
       return from;
     from = best;
@@ -260,10 +266,20 @@ static void find_seeds(search *s) {
   balun_mapping plain = {.repeat = 1, .sharers = 1, .sum_unroll = 1, .chains = 1};
   for (int d = 0; d < s->count; d++)
     plain.unroll[d] = stage->unrolled >> d & 1 ? (int)s->task->visit.box[d].extent : 1;
-  if (threads || pieces(s, &plain, UINT32_MAX) == 1)
-    offer_seed(s, &plain);
 
-  if (stage->has_matrix_product)
+  const balun_sum_order *order = settled_order(s);
+  if (order) {
+    plain.sharers = order->sharers;
+    plain.sum_unroll = order->sum_unroll;
+    plain.sum_spacing = order->sum_spacing;
+    plain.chains = order->chains;
+  }
+  if (threads || plain.sharers > 1 || pieces(s, &plain, UINT32_MAX) == 1)
+    offer_seed(s, &plain);
+  if (plain.sharers > 1)
+    return;
+
+  if (stage->has_matrix_product && !stage->pinned)
     offer_tiles(s, &plain);
 
   // Fast digits are a run of neighbours, long enough to fill a few subgroups if it can be.
@@ -282,7 +298,7 @@ static void find_seeds(search *s) {
     }
   }
 
-  int most_sharers = s->target->avoids_exchanges ? 1 : s->target->subgroup_lanes;
+  int most_sharers = s->target->avoids_exchanges || order ? 1 : s->target->subgroup_lanes;
   for (int sharers = most_sharers; sharers > 1; sharers /= threads ? 2 : sharers) {
     balun_mapping m = plain;
     m.sharers = threads ? sharers : s->lanes;
@@ -308,7 +324,12 @@ void balun_choose_mapping(const balun_footprint *f, balun_layout **layouts, int 
     best = other.cycles < best.cycles ? other : best;
   }
 
-  balun_lowering l = build(&s, &best.mapping);
+  const balun_mapping *m = &best.mapping;
+  if (task->visit.stage->pinned)
+    *task->visit.stage->pinned =
+        (balun_sum_order){m->sharers, m->sum_unroll, m->sum_spacing, m->chains};
+
+  balun_lowering l = build(&s, m);
   for (int i = 0; i < f->regions.count; i++)
     *layouts[i] = *l.layouts[i];
   task->code = best.code;
