@@ -8,8 +8,8 @@ enum { SAMPLES = 10800, BINS = 17 };
 static const char *report(heart_engine *engine, const int16_t *counts) {
   float bpm, histogram[BINS];
   int32_t oddest[3];
-  const void *inputs[] = {[HEART_ENGINE_INPUT_COUNTS] = counts};
-  void *outputs[] = {
+  const void *inputs[HEART_ENGINE_INPUTS] = {[HEART_ENGINE_INPUT_COUNTS] = counts};
+  void *outputs[HEART_ENGINE_OUTPUTS] = {
       [HEART_ENGINE_OUTPUT_BPM] = &bpm,
       [HEART_ENGINE_OUTPUT_ODDEST] = oddest,
       [HEART_ENGINE_OUTPUT_HISTOGRAM] = histogram,

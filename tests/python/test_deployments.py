@@ -66,6 +66,7 @@ def test_pitch_as_a_stream(deploy):
     assert_allclose(results[4:64, 1], confidence, atol=1e-5)
 
 
+@pytest.mark.large
 def test_ecg_as_an_exported_project(deploy):
     (bpm,), oddest, histogram = deploy("ecg")
 
