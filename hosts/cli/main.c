@@ -3,6 +3,7 @@
 // Ctrl-C ends it by that signal, as a shell's loop expects.
 #include <getopt.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -239,7 +240,13 @@ static balun_status execute(const command *chosen, balun_options *options, balun
   return status;
 }
 
+// A write past the limit on a file's size then fails, and says so.
+static void ignore(int signal_number) {
+  (void)signal_number;
+}
+
 int main(int argc, char **argv) {
+  signal(SIGXFSZ, ignore);
   if (argc > 1 && strcmp(argv[1], "nr") == 0)
     return balun_nr_main(argc - 1, argv + 1);
   if (argc > 1 && strcmp(argv[1], "cuda") == 0)

@@ -7,6 +7,7 @@
 #include "balun/engine.h"
 #include "balun/export.h"
 #include "balun/fapi.h"
+#include "balun/file.h"
 #include "balun/fronthaul.h"
 #include "balun/graph.h"
 #include "balun/kernel.h"

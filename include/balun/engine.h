@@ -144,6 +144,8 @@ BALUN_API balun_status balun_context_run_from_host(balun_context *context, int n
 // From any thread: makes loops that end by their data end now. The present run or wait, and every
 // later one, fails with BALUN_CANCELLED, and outputs are unspecified.
 BALUN_API balun_status balun_context_cancel(balun_context *context, balun_error *err);
+// Whether it has such loops. Without them, a run always ends by itself.
+BALUN_API bool balun_engine_has_while_loops(const balun_engine *engine);
 
 // Whether balun_context_wait would return at once. It never blocks.
 BALUN_API bool balun_context_done(balun_context *context);

@@ -2,15 +2,16 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "balun/file.h"
+#include "base/interim.h"
 
 static balun_status fail_io(balun_error *err, const char *action, const char *path, int cause) {
   return balun_fail(err, BALUN_IO, "cannot %s %s: %s", action, path, strerror(cause));
@@ -69,45 +70,81 @@ int balun_write_all(int file, const void *data, size_t size_bytes) {
   return 0;
 }
 
-// Returns 0 or an errno.
-static int fill_and_close(int file, const void *data, size_t size_bytes, bool durable) {
-  int cause = 0;
-  if (balun_write_all(file, data, size_bytes) != 0 || (durable && fsync(file) != 0))
-    cause = errno;
-  if (close(file) != 0 && !cause)
-    cause = errno;
-  return cause;
-}
+// ---- Replacing a file
 
-balun_status balun_file_write(int folder, const char *path, const void *data, size_t size_bytes,
-                              balun_file_use use, balun_error *err) {
+static balun_status begin_draft(int folder, const char *path, balun_file_use use,
+                                balun_interim *draft, balun_error *err) {
   struct stat old;
   bool replaces = fstatat(folder, path, &old, 0) == 0;
   if (replaces && !S_ISREG(old.st_mode))
     return balun_fail(err, BALUN_IO, "cannot write %s: it is not a regular file", path);
 
-  // Containers that share a folder may share process ids too, hence the time.
-  static atomic_uint drafts;
-  char draft[PATH_MAX];
-  if (snprintf(draft, sizeof draft, "%s.%x-%x-%x.part", path, (unsigned)getpid(),
-               atomic_fetch_add(&drafts, 1), (unsigned)balun_now_ns()) >= (int)sizeof draft)
-    return fail_io(err, "write", path, ENAMETOOLONG);
-
-  bool kept = use == BALUN_FILE_KEPT;
-  mode_t mode = !kept ? 0600 : replaces ? old.st_mode & 0777 : 0666;
-  int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  if (file < 0)
-    return fail_io(err, "write", path, errno);
-
-  int cause = fill_and_close(file, data, size_bytes, kept);
-  if (!cause && renameat(folder, draft, folder, path) != 0)
-    cause = errno;
-  if (!cause)
-    return BALUN_OK;
-
-  unlinkat(folder, draft, 0);
-  return fail_io(err, "write", path, cause);
+  mode_t mode = use != BALUN_FILE_KEPT ? 0600 : replaces ? old.st_mode & 0777 : 0666;
+  int cause = balun_interim_create(folder, path, mode, draft);
+  return cause ? fail_io(err, "write", path, cause) : BALUN_OK;
 }
+
+// `cause` is the errno of writing it, or 0.
+static balun_status end_draft(const balun_interim *draft, const char *path, balun_file_use use,
+                              int cause, balun_error *err) {
+  if (!cause && use == BALUN_FILE_KEPT && fsync(draft->file) != 0)
+    cause = errno;
+  if (cause)
+    balun_interim_remove(draft);
+  else
+    cause = balun_interim_keep(draft, path);
+  return cause ? fail_io(err, "write", path, cause) : BALUN_OK;
+}
+
+balun_status balun_file_write(int folder, const char *path, const void *data, size_t size_bytes,
+                              balun_file_use use, balun_error *err) {
+  // Writing past the limit would end the process with a signal.
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_bytes > limit.rlim_cur)
+    return fail_io(err, "write", path, EFBIG);
+
+  balun_interim draft;
+  BALUN_TRY(begin_draft(folder, path, use, &draft, err));
+  int cause = balun_write_all(draft.file, data, size_bytes) ? errno : 0;
+  return end_draft(&draft, path, use, cause, err);
+}
+
+// A stream over the draft that remembers its first fault, which stdio would not name later.
+typedef struct sink {
+  int file, cause;
+} sink;
+
+static ssize_t write_to_sink(void *user, const char *data, size_t size_bytes) {
+  sink *s = user;
+  if (!s->cause && balun_write_all(s->file, data, size_bytes) != 0)
+    s->cause = errno;
+  errno = s->cause;
+  return s->cause ? 0 : (ssize_t)size_bytes;
+}
+
+static int seek_in_sink(void *user, off64_t *offset, int whence) {
+  *offset = lseek64(((sink *)user)->file, *offset, whence);
+  return *offset < 0 ? -1 : 0;
+}
+
+balun_status balun_file_replace(const char *path, balun_file_writer *write, void *user,
+                                balun_error *err) {
+  balun_interim draft;
+  BALUN_TRY(begin_draft(AT_FDCWD, path, BALUN_FILE_KEPT, &draft, err));
+  sink s = {.file = draft.file};
+  FILE *stream =
+      fopencookie(&s, "w", (cookie_io_functions_t){.write = write_to_sink, .seek = seek_in_sink});
+  balun_status status = stream ? write(stream, user, err) : balun_no_memory(err);
+  if (stream)
+    fclose(stream);
+
+  if (status == BALUN_OK || s.cause)
+    return end_draft(&draft, path, BALUN_FILE_KEPT, s.cause, err);
+  balun_interim_remove(&draft);
+  return status;
+}
+
+// ---- Folders
 
 balun_status balun_folder_open(const char *path, int *folder, balun_error *err) {
   char prefix[PATH_MAX];

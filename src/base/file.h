@@ -23,7 +23,7 @@ typedef enum balun_file_use {
   BALUN_FILE_DISPOSABLE, // ours: private, and a power cut may damage it
 } balun_file_use;
 
-// Readers see the old file or the whole new one. Meanwhile it is named `path` and a suffix.
+// Readers see the old file or the whole new one. Meanwhile it is an interim file beside `path`.
 balun_status balun_file_write(int folder, const char *path, const void *data, size_t size_bytes,
                               balun_file_use use, balun_error *err);
 

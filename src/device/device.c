@@ -14,7 +14,7 @@
 #include "base/settings.h"
 #include "device/layers/layers.h"
 
-static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
+static balun_mutex open_lock;
 static balun_device *open_devices;
 
 // ---- Describing
@@ -62,6 +62,7 @@ balun_status balun_device_look_at(const balun_backend *backend, int ordinal, bal
                                   balun_error *err) {
   *device = (balun_device){.backend = backend, .info.ordinal = ordinal};
   balun_device_info *info = &device->info;
+  BALUN_TRY(balun_claim_driver(backend, err));
   BALUN_TRY(backend->describe(ordinal, info, err));
   if (!balun_target_named(info->target, &device->target))
     return balun_fail(err, BALUN_UNAVAILABLE, "%s (%s) is not supported", info->model,
@@ -224,7 +225,7 @@ static bool take_first(const balun_device *device, void *chosen) {
 
 static balun_status describe_default(balun_device *device, balun_error *err) {
   const char *name = balun_read_settings().device;
-  balun_error cause;
+  balun_error cause = {BALUN_OK};
 
   if (name) {
     if (describe_named(name, device, &cause) == BALUN_OK)
@@ -234,10 +235,20 @@ static balun_status describe_default(balun_device *device, balun_error *err) {
 
   device->backend = NULL;
   visit_devices(take_first, device, PROCESSOR, &cause);
-  return device->backend ? BALUN_OK : balun_fail(err, cause.status, "%s", cause.message);
+  bool is_found = device->backend && cause.status != BALUN_LOST; // and not in place of a better one
+  return is_found ? BALUN_OK : balun_fail(err, cause.status, "%s", cause.message);
 }
 
 // ---- Opening
+
+static void inherit_devices(void) {
+  for (balun_device *device = open_devices; device; device = device->next)
+    balun_device_inherit(device);
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+  pthread_atfork(NULL, NULL, inherit_devices);
+}
 
 static balun_status find_or_open(balun_device *wanted, balun_device **out, balun_error *err) {
   for (balun_device *device = open_devices; device; device = device->next) {
@@ -254,7 +265,6 @@ static balun_status find_or_open(balun_device *wanted, balun_device **out, balun
   if (!device)
     return balun_no_memory(err);
   *device = *wanted;
-  pthread_mutex_init(&device->lock, NULL);
   device->next = open_devices;
   *out = open_devices = device;
   return BALUN_OK;
@@ -266,9 +276,9 @@ balun_status balun_device_open(const char *name, balun_device **out, balun_error
   BALUN_TRY(name ? describe_named(name, &wanted, err) : describe_default(&wanted, err));
   BALUN_TRACE("device_open %s", wanted.info.name);
 
-  pthread_mutex_lock(&open_lock);
+  balun_lock(&open_lock);
   balun_status status = find_or_open(&wanted, out, err);
-  pthread_mutex_unlock(&open_lock);
+  balun_unlock(&open_lock);
   return status;
 }
 
@@ -282,7 +292,7 @@ balun_native_device balun_device_native(const balun_device *device) {
 
 balun_status balun_device_require_hardware(const balun_device *device, balun_error *err) {
   if (!device->info.compile_only)
-    return BALUN_OK;
+    return balun_refuse_if_inherited(device, err);
   return balun_fail(err, BALUN_UNAVAILABLE,
                     "device %s can only compile and save: load the engine on '%s' to run it",
                     device->info.name, device->backend->name);

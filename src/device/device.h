@@ -9,6 +9,7 @@
 #include "balun/backend.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/fork.h"
 #include "kernel/target.h"
 
 // Rises whenever saved code would no longer run right: with the calling conventions of
@@ -30,8 +31,9 @@ struct balun_device {
   void *handle; // the back end's own
   balun_native_device native;
   balun_device *next;
+  bool is_inherited; // its driver stayed with the parent of a fork
 
-  pthread_mutex_t lock; // of the list of queues
+  balun_mutex lock; // of the list of queues
   balun_queue *queues;
 };
 
@@ -79,6 +81,14 @@ balun_status balun_device_look_at(const balun_backend *backend, int ordinal, bal
                                   balun_error *err);
 // Fails, saying why, if the device can only compile.
 balun_status balun_device_require_hardware(const balun_device *device, balun_error *err);
+
+// ---- inherited.c
+
+// Notes that the back end's driver is in use. Fails if it was first used before a fork.
+balun_status balun_claim_driver(const balun_backend *backend, balun_error *err);
+// For each open device, in the child of a fork.
+void balun_device_inherit(balun_device *device);
+balun_status balun_refuse_if_inherited(const balun_device *device, balun_error *err);
 
 // ---- passed.c: which devices have passed balun_device_test on this machine
 

@@ -23,10 +23,10 @@ static balun_status make_queue(balun_device *device, void *native, balun_queue *
     return status;
   }
 
-  pthread_mutex_lock(&device->lock);
+  balun_lock(&device->lock);
   queue->next = device->queues;
   device->queues = queue;
-  pthread_mutex_unlock(&device->lock);
+  balun_unlock(&device->lock);
 
   BALUN_TRACE("queue_%s %s: %p", native ? "wrap" : "create", device->info.name, (void *)queue);
   balun_made(BALUN_OBJECT_QUEUE, device, queue);
@@ -56,12 +56,12 @@ void balun_queue_destroy(balun_queue *queue) {
   BALUN_TRACE("queue_destroy %p", (void *)queue);
 
   balun_device *device = queue->device;
-  pthread_mutex_lock(&device->lock);
+  balun_lock(&device->lock);
   balun_queue **link = &device->queues;
   while (*link != queue)
     link = &(*link)->next;
   *link = queue->next;
-  pthread_mutex_unlock(&device->lock);
+  balun_unlock(&device->lock);
 
   if (!queue->is_wrapped)
     device->backend->destroy_queue(device->handle, queue->handle);
@@ -155,10 +155,10 @@ balun_status balun_device_wait(balun_device *device, balun_error *err) {
     return backend->wait_for_device(device->handle, err);
 
   balun_status status = BALUN_OK;
-  pthread_mutex_lock(&device->lock);
+  balun_lock(&device->lock);
   for (balun_queue *queue = device->queues; queue && status == BALUN_OK; queue = queue->next)
     status = wait_for(queue, err);
-  pthread_mutex_unlock(&device->lock);
+  balun_unlock(&device->lock);
   return status;
 }
 

@@ -11,7 +11,7 @@
 
 enum { LONGEST_NAME = 15, MOST_BROKEN_PLUGINS = 8 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static balun_mutex lock;
 static const balun_backend *known[BALUN_MAX_BACKENDS] = {&balun_cuda_backend, &balun_hip_backend,
                                                          &balun_level_zero_backend,
                                                          &balun_opencl_backend, &balun_cpu_backend};
@@ -63,9 +63,9 @@ balun_status balun_backend_add(const balun_backend *backend, balun_error *err) {
                       "not optional",
                       backend->name);
 
-  pthread_mutex_lock(&lock);
+  balun_lock(&lock);
   balun_status status = append(backend, err);
-  pthread_mutex_unlock(&lock);
+  balun_unlock(&lock);
   return status;
 }
 
@@ -103,10 +103,10 @@ int balun_backends(const balun_backend *backends[BALUN_MAX_BACKENDS]) {
   pthread_once(&once, load_plugins);
 
   int count = 0;
-  pthread_mutex_lock(&lock);
+  balun_lock(&lock);
   for (; count < BALUN_MAX_BACKENDS && known[count]; count++)
     backends[count] = known[count];
-  pthread_mutex_unlock(&lock);
+  balun_unlock(&lock);
   return count;
 }
 

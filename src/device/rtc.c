@@ -44,9 +44,9 @@ static balun_blob fetch(void *program, int (*get_size)(void *, size_t *),
   return (balun_blob){0};
 }
 
-balun_status balun_rtc_compile(const balun_rtc *rtc, const char *const *options, const char *target,
-                               const balun_source *source, void **code, size_t *code_bytes,
-                               balun_error *err) {
+static balun_status compile(const balun_rtc *rtc, const char *const *options, const char *target,
+                            const balun_source *source, void **code, size_t *code_bytes,
+                            balun_error *err) {
   void *program;
   if (rtc->create(&program, source->text, source->name, 0, NULL, NULL) != 0)
     return balun_fail(err, BALUN_NO_MEMORY, "out of memory in %s", rtc->title);
@@ -69,4 +69,14 @@ balun_status balun_rtc_compile(const balun_rtc *rtc, const char *const *options,
   *code = built.data;
   *code_bytes = built.size_bytes;
   return built.data ? BALUN_OK : BALUN_FAILED;
+}
+
+// The compiler has locks of its own.
+balun_status balun_rtc_compile(const balun_rtc *rtc, const char *const *options, const char *target,
+                               const balun_source *source, void **code, size_t *code_bytes,
+                               balun_error *err) {
+  balun_hold_forks();
+  balun_status status = compile(rtc, options, target, source, code, code_bytes, err);
+  balun_allow_forks();
+  return status;
 }

@@ -1,5 +1,5 @@
 // Running a compiler of the system's. It is started with no shell, and its files live in a private
-// temporary folder.
+// temporary folder: in TMPDIR, or elsewhere if that is full or cannot be written.
 #ifndef BALUN_DEVICE_TOOL_H
 #define BALUN_DEVICE_TOOL_H
 

@@ -61,7 +61,9 @@ static bool name_entry(balun_arena *arena, const balun_device *device, balun_byt
                        char *name) {
   BALUN_CATCH(arena, false);
   balun_bytes build = {0};
+  balun_hold_forks();
   dl_iterate_phdr(find_build_id, &build);
+  balun_allow_forks();
   if (!build.size_bytes)
     return false;
 

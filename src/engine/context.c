@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/ranges.h"
 #include "device/layers/layers.h"
@@ -321,6 +322,14 @@ balun_status balun_context_cancel(balun_context *context, balun_error *err) {
   const balun_device *device = context->engine->info.device;
   return device->backend->copy(device->handle, NULL, context->scratch + BALUN_CANCEL_OFFSET, &set,
                                sizeof set, err);
+}
+
+// The words are those of kernel/print.c, and are in engines that were saved long ago.
+bool balun_engine_has_while_loops(const balun_engine *engine) {
+  for (int i = 0; i < engine->info.n_kernels; i++)
+    if (strstr(engine->info.kernels[i].source, "!age && cancelled"))
+      return true;
+  return false;
 }
 
 static balun_status check_not_cancelled(const balun_context *context, balun_error *err) {

@@ -206,11 +206,12 @@ static balun_status fail_to_open(const char *path, balun_error *err) {
 // Two writers would spoil each other's bytes, so each file is locked. None is emptied until all
 // are open, so that a runner that is refused costs no recording.
 static balun_status open_taps(balun_runner *runner, balun_error *err) {
+  runner->tap_files.items = BALUN_NEW(&runner->arena, int, runner->pipeline->taps.count);
   BALUN_EACH (tap, runner->pipeline->taps) {
     int file = open(tap->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (file < 0)
       return fail_to_open(tap->path, err);
-    BALUN_PUSH(&runner->arena, runner->tap_files, file);
+    runner->tap_files.items[runner->tap_files.count++] = file;
     if (is_regular(file) && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
       return balun_fail(err, BALUN_IO,
                         "another tap writes to %s: close its runner, or choose another file",

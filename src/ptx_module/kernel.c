@@ -31,14 +31,14 @@ static bool measure(balun_arena *arena, balun_ptx_kernel *kernel) {
 }
 
 const balun_ptx_kernel_info *balun_ptx_kernel_describe(balun_ptx_kernel *kernel) {
-  pthread_mutex_lock(&kernel->module->lock);
+  balun_lock(&kernel->module->lock);
   if (!kernel->is_measured) {
     balun_arena arena = {0};
     measure(&arena, kernel);
     balun_arena_release(&arena);
     kernel->is_measured = true;
   }
-  pthread_mutex_unlock(&kernel->module->lock);
+  balun_unlock(&kernel->module->lock);
   return &kernel->info;
 }
 
@@ -199,10 +199,10 @@ balun_status balun_ptx_kernel_prepare(balun_ptx_kernel *kernel, const balun_ptx_
   BALUN_TRY(check_shape(kernel, launch, err));
   if (!find_variant(kernel, launch)) {
     balun_arena arena = {0};
-    pthread_mutex_lock(&kernel->module->lock);
+    balun_lock(&kernel->module->lock);
     balun_status status =
         find_variant(kernel, launch) ? BALUN_OK : add_variant(&arena, kernel, launch, err);
-    pthread_mutex_unlock(&kernel->module->lock);
+    balun_unlock(&kernel->module->lock);
     balun_arena_release(&arena);
     BALUN_TRY(status);
   }

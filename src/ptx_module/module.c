@@ -107,7 +107,7 @@ balun_status balun_ptx_module_create(balun_device *device, int n_texts, const ba
   balun_ptx_module *m = malloc(sizeof *m);
   if (!m)
     return balun_no_memory(err);
-  *m = (balun_ptx_module){.device = device, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *m = (balun_ptx_module){.device = device};
 
   balun_status status = read_texts(m, n_texts, texts, err);
   if (status == BALUN_OK && !device->info.compile_only)
@@ -211,8 +211,8 @@ static balun_status flush(balun_ptx_module *m, balun_ptx_output_handler *handler
 balun_status balun_ptx_module_flush(balun_ptx_module *module, balun_ptx_output_handler *handler,
                                     void *user, balun_error *err) {
   BALUN_TRY(balun_device_require_hardware(module->device, err));
-  pthread_mutex_lock(&module->lock);
+  balun_lock(&module->lock);
   balun_status status = flush(module, handler, user, err);
-  pthread_mutex_unlock(&module->lock);
+  balun_unlock(&module->lock);
   return status;
 }

@@ -31,8 +31,8 @@ struct balun_ptx_module {
   balun_ptx_program program;
   balun_ptx_kernel *kernels;
   balun_table kernels_by_name, variables_by_name;
-  char *memory;         // the report, the variables and the output
-  pthread_mutex_t lock; // held to translate and to flush
+  char *memory;     // the report, the variables and the output
+  balun_mutex lock; // held to translate and to flush
 };
 
 // Gives `handler` the text of one record of printf's. False if memory ran out.

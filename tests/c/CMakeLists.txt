@@ -21,6 +21,16 @@ foreach(source ${test_sources})
                        ENVIRONMENT BALUN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
+# These make functions fail, by standing between the library and them.
+set(scarce malloc calloc realloc posix_memalign strndup open_memstream newlocale memfd_create mmap
+           munmap pthread_create balun_allocate balun_duplicate balun_grow balun_format
+           balun_cpu_compile balun_cpu_load balun_cpu_unload)
+set(on_disk openat mkdirat write fsync renameat)
+list(TRANSFORM scarce PREPEND LINKER:--wrap=)
+list(TRANSFORM on_disk PREPEND LINKER:--wrap=)
+target_link_options(out_of_memory_test PRIVATE ${scarce})
+target_link_options(full_disk_test PRIVATE ${on_disk})
+
 add_executable(slot_latency ${PROJECT_SOURCE_DIR}/bench/slot_latency.c)
 target_link_libraries(slot_latency PRIVATE balun::static)
 add_executable(nr_coding_bench ${PROJECT_SOURCE_DIR}/bench/nr_coding.c)

@@ -124,6 +124,70 @@ static void serves_many_processes_at_once(void **state) {
   assert_int_equal(permissions(only_entry().text), 0600);
 }
 
+static void check_multiplying_by(balun_device *cpu, int factor) {
+  balun_graph *g;
+  balun_engine *engine;
+  balun_context *context;
+  assert_ok(balun_graph_create(&g, ERR));
+  balun_tensor *x = balun_input(g, "x", BALUN_I32, (balun_shape){0});
+  balun_output(g, "y", balun_binary(g, BALUN_MULTIPLY, x, balun_scalar(g, BALUN_I32, factor)));
+  assert_ok(balun_compile(g, cpu, &engine, ERR));
+
+  int32_t in = 7, out = 0;
+  assert_ok(balun_context_create(engine, &context, ERR));
+  assert_ok(balun_context_bind_input(context, 0, &in, sizeof in, ERR));
+  assert_ok(balun_context_bind_output(context, 0, &out, sizeof out, ERR));
+  assert_ok(balun_context_run(context, ERR));
+  assert_int_equal(out, 7 * factor);
+
+  balun_context_destroy(context);
+  balun_engine_destroy(engine);
+  balun_graph_destroy(g);
+}
+
+// Each writer's entry is its own letter, as often as that letter's code.
+static void write_read_and_evict(balun_device *cpu, int number) {
+  char mine[128];
+  memset(mine, 'a' + number, sizeof mine);
+  for (int round = 0; round < 40; round++) {
+    int key = round % 3;
+    balun_cache_entry entry = balun_cache_open(cpu, (balun_bytes){&key, sizeof key});
+    balun_cache_write(&entry, (balun_blob){mine, (size_t)*mine});
+
+    balun_blob found = {0};
+    if (balun_cache_read(&entry, &found)) {
+      assert_int_equal(found.size_bytes, *found.data);
+      assert_int_equal(strspn(found.data, (char[]){*found.data, 0}), found.size_bytes);
+    }
+    free(found.data);
+    balun_cache_trim(entry.folder, INT32_MAX, 3);
+    balun_cache_close(&entry);
+  }
+}
+
+static void serves_eight_processes_that_also_evict(void **state) {
+  (void)state;
+  balun_device *cpu = balun_test_open("cpu");
+  pid_t children[8];
+  for (int i = 0; i < BALUN_COUNT(children); i++) {
+    if ((children[i] = fork()) != 0)
+      continue;
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    check_multiplying_by(cpu, 3);
+    write_read_and_evict(cpu, i);
+    check_multiplying_by(cpu, 3 + i / 2);
+    _exit(0);
+  }
+
+  for (int i = 0; i < BALUN_COUNT(children); i++) {
+    int ending = -1;
+    waitpid(children[i], &ending, 0);
+    assert_int_equal(ending, 0);
+  }
+  glob_t drafts;
+  assert_int_equal(glob(balun_test_join(&cache, "*part").text, 0, NULL, &drafts), GLOB_NOMATCH);
+}
+
 static void evicts_what_was_used_longest_ago(void **state) {
   static char content[100];
   balun_cache_entry entries[4];
@@ -168,6 +232,7 @@ int main(int argc, char **argv) {
       TEST(works_with_no_cache),
       TEST(follows_the_xdg_convention),
       TEST(serves_many_processes_at_once),
+      TEST(serves_eight_processes_that_also_evict),
       TEST(evicts_what_was_used_longest_ago),
   };
   return balun_test_on_every_device(tests, BALUN_COUNT(tests));

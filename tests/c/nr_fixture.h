@@ -31,21 +31,25 @@ typedef struct nr_grid {
 #define NR_WORDS "tensor<1x1x14x48xui32>"
 #define NR_PLAN "tensor<60xi32>"
 
-static inline balun_nr_transmitter *nr_make_transmitter(balun_device *device) {
+static inline balun_status nr_create_transmitter(balun_device *device, balun_nr_transmitter **out) {
   static const char text[] =
       "func.func @main(%coded: tensor<1x14x48x1xui8>, %plan: " NR_PLAN ") -> " NR_GRID " {\n"
       "  %0 = stablehlo.reshape %coded : (tensor<1x14x48x1xui8>) -> tensor<1x1x14x48xui8>\n"
       "  %1 = stablehlo.convert %0 : (tensor<1x1x14x48xui8>) -> " NR_GRID "\n"
       "  return %1 : " NR_GRID "\n"
       "}";
-  balun_nr_transmitter *transmitter;
   balun_nr_inner inner = {.text = text, .length = strlen(text)};
-  assert_ok(balun_nr_transmitter_create(&nr_bounds, &inner, device, &transmitter, ERR));
+  return balun_nr_transmitter_create(&nr_bounds, &inner, device, out, ERR);
+}
+
+static inline balun_nr_transmitter *nr_make_transmitter(balun_device *device) {
+  balun_nr_transmitter *transmitter = NULL;
+  assert_ok(nr_create_transmitter(device, &transmitter));
   return transmitter;
 }
 
 // The soft bits of a symbol are a word from a table, which is the weights.
-static inline balun_nr_receiver *nr_make_receiver(balun_device *device) {
+static inline balun_status nr_create_receiver(balun_device *device, balun_nr_receiver **out) {
   static const char text[] =
       "func.func @main(%grid: " NR_GRID ", %plan: " NR_PLAN ", %erased: tensor<1x14x4xi1>,\n"
       "    %table: tensor<5xui32>)\n"
@@ -60,9 +64,13 @@ static inline balun_nr_receiver *nr_make_receiver(balun_device *device) {
       "      : tensor<1x1x14x48x1xui32>, tensor<1x1xf32>, tensor<1x1xf32>, tensor<1x1xf32>\n"
       "}";
   static const uint32_t table[5] = {0x4040, 0x40c0, 0xc040, 0xc0c0, 0};
-  balun_nr_receiver *receiver;
   balun_nr_inner inner = {text, strlen(text), 1, &(balun_nr_weights){table, sizeof table}};
-  assert_ok(balun_nr_receiver_create(&nr_bounds, &inner, device, &receiver, ERR));
+  return balun_nr_receiver_create(&nr_bounds, &inner, device, out, ERR);
+}
+
+static inline balun_nr_receiver *nr_make_receiver(balun_device *device) {
+  balun_nr_receiver *receiver = NULL;
+  assert_ok(nr_create_receiver(device, &receiver));
   return receiver;
 }
 

@@ -170,7 +170,7 @@ def test_bad_inputs_are_named_and_leave_the_output_alone(tmp_path):
 
     assert "no/out.npy: No such file" in cli("run program.mlir good.npy -o no/out.npy -d cpu", 1)
     assert "would overwrite" in cli("run program.mlir good.npy -o ./good.npy", 2)
-    assert not list(tmp_path.glob("*.tmp"))
+    assert not list(tmp_path.glob("*part"))
 
 
 def test_a_syntax_error_gives_file_line_and_caret(tmp_path):

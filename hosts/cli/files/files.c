@@ -112,32 +112,12 @@ balun_status balun_cli_read_array(const char *path, balun_dtype wanted, size_t m
   return status;
 }
 
-static balun_status fill_and_close(FILE *stream, const char *path, balun_cli_writer *write,
-                                   void *user, bool to_disk, balun_error *err) {
-  balun_status status = write(stream, user, err);
-  if (status == BALUN_OK &&
-      (fflush(stream) || ferror(stream) || (to_disk && fsync(fileno(stream)))))
-    status = balun_cli_fail_on(path, err);
-  if (fclose(stream) != 0 && status == BALUN_OK)
-    status = balun_cli_fail_on(path, err);
-  return status;
-}
-
-balun_status balun_cli_replace_file(const char *path, balun_cli_writer *write, void *user,
+balun_status balun_cli_replace_file(const char *path, balun_file_writer *write, void *user,
                                     balun_error *err) {
-  char linked[PATH_MAX], draft[PATH_MAX + 32];
-  const char *target = realpath(path, linked) ? linked : path;
-  snprintf(draft, sizeof draft, "%.*s.%d.tmp", PATH_MAX, target, (int)getpid());
-  FILE *stream = fopen(draft, "wbx");
-  if (!stream)
-    return balun_cli_fail_on(path, err);
-
-  balun_status status = fill_and_close(stream, path, write, user, true, err);
-  if (status == BALUN_OK && rename(draft, target) != 0)
-    status = balun_cli_fail_on(path, err);
-  if (status != BALUN_OK)
-    unlink(draft);
-  return status;
+  char linked[PATH_MAX];
+  struct stat named;
+  bool is_link = lstat(path, &named) == 0 && S_ISLNK(named.st_mode) && realpath(path, linked);
+  return balun_file_replace(is_link ? linked : path, write, user, err);
 }
 
 static balun_status write_npy(FILE *stream, void *array, balun_error *err) {
@@ -154,8 +134,11 @@ balun_status balun_cli_write_array(const char *path, const balun_host_array *arr
 
   // A pipe or a device, such as /dev/null, is written to and never replaced.
   FILE *stream = fopen(path, "wb");
-  return stream ? fill_and_close(stream, path, write_npy, (void *)array, false, err)
-                : balun_cli_fail_on(path, err);
+  if (!stream)
+    return balun_cli_fail_on(path, err);
+  balun_npy_encode(array, stream);
+  bool has_failed = ferror(stream);
+  return fclose(stream) != 0 || has_failed ? balun_cli_fail_on(path, err) : BALUN_OK;
 }
 
 bool balun_cli_is_same_file(const char *a, const char *b) {

@@ -27,9 +27,8 @@ balun_status balun_cli_read_text(const char *path, size_t most_bytes, balun_cli_
 balun_status balun_cli_read_json(const char *path, size_t most_bytes, size_t flags, json_t **out,
                                  balun_error *err);
 
-// Readers see the old file or all that `write` wrote, which need not check the stream for errors.
-typedef balun_status balun_cli_writer(FILE *stream, void *user, balun_error *err);
-balun_status balun_cli_replace_file(const char *path, balun_cli_writer *write, void *user,
+// As balun_file_replace, but a symbolic link stays, and its target is replaced.
+balun_status balun_cli_replace_file(const char *path, balun_file_writer *write, void *user,
                                     balun_error *err);
 
 // Whether writing to one path would replace the file at the other.

@@ -91,6 +91,12 @@ void balun_dumps_offer(balun_station *station, const balun_heard_slot *slot, int
   b->state = is_copied ? FULL : EMPTY;
 }
 
+static balun_status write_json(FILE *stream, void *value, balun_error *err) {
+  return json_dumpf(value, stream, JSON_INDENT(2)) == 0
+             ? BALUN_OK
+             : balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+}
+
 // The grid gets its name last, so every grid that is there has its whole configuration.
 static balun_status write_box(const balun_dumps *dumps, const box *b, balun_error *err) {
   char path[PATH_MAX + 64];
@@ -99,10 +105,9 @@ static balun_status write_box(const balun_dumps *dumps, const box *b, balun_erro
 
   snprintf(path + length, sizeof path - (size_t)length, ".json");
   json_t *configs = balun_configs_to_json(b->count, b->configs);
-  int failed = json_dump_file(configs, path, JSON_INDENT(2));
+  balun_status status = balun_cli_replace_file(path, write_json, configs, err);
   json_decref(configs);
-  if (failed)
-    return balun_cli_fail_on(path, err);
+  BALUN_TRY(status);
 
   snprintf(path + length, sizeof path - (size_t)length, ".npy");
   return balun_cli_write_array(path, &b->grid, err);

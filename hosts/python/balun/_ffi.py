@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from balun import _core
 from balun._engine import Engine
+from balun._forks import lock_for_each_process
 from balun._info import devices
 from balun._trace import lower_function
 
@@ -18,7 +18,7 @@ TARGET = "balun_engine"
 
 # XLA does not say when the last run of a program is over, so these engines are never freed.
 published: dict[tuple[int, str], Engine] = {}
-_publishing = threading.Lock()
+_publishing = lock_for_each_process()
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def custom_call(
     program = lower_function(fn, types, {})
     key = int.from_bytes(hashlib.sha256(program.texts[0].encode()).digest()[:8]) >> 1
 
-    with _publishing:
+    with _publishing():
         _register(platform)
         # Listing the devices opens every driver, which a program on the CPU has no use for.
         for name in ["cpu"] if platform == "cpu" else [device.name for device in devices()]:

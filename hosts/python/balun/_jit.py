@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import threading
 import types
 from collections.abc import Callable, Hashable
 from operator import attrgetter
@@ -18,6 +17,7 @@ from balun import _staging
 from balun._array import Array
 from balun._core import Error
 from balun._engine import Engine
+from balun._forks import lock_for_each_process
 from balun._info import Device
 from balun._trace import abstract_arguments, compile_function, positional_names
 
@@ -67,7 +67,7 @@ class Jitted:
 
         self._by_quick_key: dict[Hashable, Engine] = {}
         self._by_type: dict[Hashable, Engine] = {}
-        self._compiling = threading.RLock()
+        self._compiling = lock_for_each_process()
 
     @property
     def engines(self) -> list[Engine]:
@@ -159,7 +159,7 @@ class Jitted:
     ) -> Engine:
         arguments = abstract_arguments(self._fn, args, kwargs, static).values()
         key = context, *jax.tree.leaves([abstract for _, abstract in arguments])
-        with self._compiling:
+        with self._compiling():
             if key not in self._by_type:
                 self._by_type[key] = compile_function(
                     self._traceable(), args, kwargs, self._device, self._options.tune, static

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from balun import _core, _foreign
 from balun._core import Error
 from balun._engine import Engine
+from balun._forks import lock_for
 from balun._info import Device, Port, dtype_named
 from balun._nvrtc import device_name
 
@@ -239,7 +240,7 @@ class Runner:
 
         self._inputs = [module.outputs[0] for module in modules if module.kind == Kind.INPUT]
         self._outputs = [module.inputs[0] for module in modules if module.kind == Kind.OUTPUT]
-        self._lock = threading.RLock()
+        self._lock = lock_for(self, threading.RLock)
         self._n_submitted = 0
         self._handle: object = _core.runner_create(
             pipeline._handle, mode, depth, timeout_seconds * 1e6, pipeline._bindings

@@ -1,7 +1,6 @@
 """Streams: engines that keep their state on the device from one block of samples to the next."""
 
 import os
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from balun._compile import compile
 from balun._core import Error
 from balun._engine import Engine, Path
 from balun._foreign import is_random_key
+from balun._forks import lock_for
 from balun._info import Device, dtype_named
 from balun._nvrtc import device_name
 from balun._source import require_jax
@@ -32,7 +32,7 @@ class Stream:
         self.in_shape: tuple[int, ...] = in_shape  # of one sample
         self.out_shape: tuple[int, ...] = out_shape
         self._handle = handle
-        self._lock = threading.Lock()
+        self._lock = lock_for(self)
 
     def push(self, samples: ArrayLike) -> NDArray[Any]:
         """Take any number of samples, along the first axis, and give the results now complete."""

@@ -16,6 +16,7 @@ from balun import _custom_call, _shapes, _tree
 from balun._core import Error
 from balun._engine import Engine
 from balun._foreign import PYTHON_SCALARS, is_random_key
+from balun._forks import tracing
 from balun._info import Device, dtype_named, is_narrow
 from balun._signature import Signature
 
@@ -190,6 +191,7 @@ def signature_of(arguments: Iterable[tuple[str, Any]], lowered: Any) -> Signatur
     return KeyedSignature(**vars(signature), key_types=key_types) if key_types else signature
 
 
+@tracing()
 def lower_function(
     fn: Callable[..., Any],
     args: tuple[Any, ...],

@@ -4,7 +4,6 @@ Each takes the keywords `real`, for float32 samples rather than complex64; `devi
 about the most samples in one run of its engine. Frequencies are in cycles a sample.
 """
 
-import threading
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from balun import _core
+from balun._forks import lock_for
 from balun._info import Device, dtype_named
 from balun._nvrtc import device_name
 from balun._stream import Stream, packed
@@ -50,7 +50,7 @@ class _Blocks(Stream):
         self.in_dtype, self.out_dtype = dtype_named(dtype), dtype_named(out_dtype)
         self.in_shape = self.out_shape = ()
         self._blocks, self._bound = blocks, bound
-        self._lock = threading.Lock()
+        self._lock = lock_for(self)
 
     @cached_property
     def _handle(self) -> _core.Stream:  # type: ignore[override]

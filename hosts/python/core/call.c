@@ -1,8 +1,11 @@
 // One call of an engine: borrow the arguments, make room for the results, and queue the run with
 // the GIL released. The call waits for the run only where an argument's owner could otherwise
 // change it too early; on a CPU that is always.
+#include <string.h>
+
 #include "array.h"
 #include "engine.h"
+#include "interrupt.h"
 #include "profile.h"
 
 #define DEVICE_ALIGNMENT 16
@@ -14,15 +17,21 @@ typedef struct call {
   PyObject *results;
   balun_py_array **outputs; // the same, to be read without the GIL
   bool waits;
+  double estimated_us; // at its sizes
+
+  balun_status status; // of launching it
+  balun_error err;
 } call;
 
 static balun_py_lane *claim_lane(balun_py_engine *engine) {
   for (Py_ssize_t i = 0; i < PyList_Size(engine->lanes); i++) {
     balun_py_lane *lane = (balun_py_lane *)PyList_GetItem(engine->lanes, i);
-    if (lane->users == 0) {
+    if (lane->users == 0 && !lane->is_cancelled) {
       lane->users++;
       return lane;
     }
+    if (lane->users == 0)
+      return PySequence_DelItem(engine->lanes, i) == 0 ? claim_lane(engine) : NULL;
   }
 
   balun_py_lane *lane = balun_py_lane_create(engine->engine);
@@ -92,7 +101,8 @@ static bool find_sizes(const balun_py_lane *lane, int64_t *values) {
   return true;
 }
 
-static bool set_sizes(balun_py_lane *lane) {
+static bool set_sizes(call *c) {
+  balun_py_lane *lane = c->lane;
   int64_t values[BALUN_MAX_SIZES] = {0};
   if (lane->info->n_sizes == 0)
     return true;
@@ -102,8 +112,10 @@ static bool set_sizes(balun_py_lane *lane) {
   balun_error err;
   balun_status status = BALUN_OK;
   pthread_mutex_lock(&lane->mutex);
-  for (int s = 0; s < lane->info->n_sizes && status == BALUN_OK; s++)
+  for (int s = 0; s < lane->info->n_sizes && status == BALUN_OK; s++) {
     status = balun_context_set_size(lane->context, s, values[s], &err);
+    c->estimated_us *= (double)(values[s] + 1) / (double)(lane->info->sizes[s].bound + 1);
+  }
   pthread_mutex_unlock(&lane->mutex);
   return status == BALUN_OK || balun_py_raise(&err);
 }
@@ -127,14 +139,16 @@ static bool create_results(const balun_py_engine *engine, call *c) {
 
 // After this the call has to end in finish(), whatever it returns.
 static bool prepare(balun_py_engine *engine, PyObject *values, call *c) {
-  *c = (call){.lane = claim_lane(engine)};
+  memset(c, 0, offsetof(call, err));
+  c->lane = claim_lane(engine);
   if (!c->lane)
     return false;
 
+  c->estimated_us = c->lane->estimated_us;
   balun_py_lane_poll(c->lane);
   c->waits = balun_py_is_host(engine->info->device) ||
              c->lane->started - c->lane->finished >= MAX_RUNS_IN_FLIGHT;
-  return borrow_arguments(engine, values, c) && set_sizes(c->lane) && create_results(engine, c);
+  return borrow_arguments(engine, values, c) && set_sizes(c) && create_results(engine, c);
 }
 
 // Passes `answer` on.
@@ -184,8 +198,8 @@ static balun_status launch(const call *c, balun_error *err) {
   balun_context *context = c->lane->context;
   BALUN_TRY(bind_all(c, err));
   BALUN_TRY(balun_context_run(context, err));
-  if (c->waits)
-    return balun_context_wait(context, err);
+  if (c->waits) // here, unless it must heed signals
+    return balun_py_lane_may_be_slow(c->lane) ? BALUN_OK : balun_context_wait(context, err);
 
   const balun_py_argument *last = NULL;
   for (int i = 0; i < c->n_borrowed; i++) {
@@ -196,6 +210,15 @@ static balun_status launch(const call *c, balun_error *err) {
     last = argument;
   }
   return BALUN_OK;
+}
+
+static void launch_in_lane(void *user) {
+  call *c = user;
+  pthread_mutex_lock(&c->lane->mutex);
+  c->status = launch(c, &c->err);
+  if (c->status != BALUN_OK)
+    balun_context_wait(c->lane->context, NULL); // copies of the arguments may be under way
+  pthread_mutex_unlock(&c->lane->mutex);
 }
 
 static balun_status measure(const call *c, double seconds, balun_timing *timing, double *kernel_us,
@@ -214,28 +237,82 @@ static bool keep_arguments(const call *c) {
   return true;
 }
 
+// A run that may not be over keeps its arguments alive.
+static PyObject *conclude(call *c) {
+  if (c->status != BALUN_OK)
+    return finish(c, balun_py_raise(&c->err));
+
+  balun_py_lane *lane = c->lane;
+  uint64_t run = ++lane->started;
+  if (c->waits && (balun_py_is_host(lane->info->device) || !balun_py_lane_may_be_slow(lane))) {
+    balun_py_lane_retire(lane, run);
+  } else if (!keep_arguments(c)) {
+    balun_context_wait(lane->context, NULL);
+    return finish(c, NULL);
+  } else if (c->waits && !balun_py_lane_wait(lane, run)) {
+    return finish(c, NULL);
+  }
+  return finish(c, Py_NewRef(c->results));
+}
+
+// ---- Slow runs on a CPU, which may outlast the call that started them
+
+typedef struct slow_call {
+  call c;
+  PyObject *engine;
+} slow_call;
+
+static void free_slow_call(slow_call *slow) {
+  Py_DECREF(slow->engine);
+  PyMem_Free(slow);
+}
+
+static void drop_slow_call(void *user) {
+  finish(user, NULL);
+  free_slow_call(user);
+}
+
+static PyObject *run_apart(PyObject *engine, call *c) {
+  slow_call *slow = PyMem_Malloc(sizeof *slow);
+  if (!slow)
+    return finish(c, PyErr_NoMemory());
+
+  *slow = (slow_call){*c, Py_NewRef(engine)};
+  if (!balun_py_call_apart(launch_in_lane, drop_slow_call, slow)) {
+    c->lane->is_cancelled = true;
+    balun_context_cancel(c->lane->context, NULL);
+    return NULL;
+  }
+  PyObject *answer = conclude(&slow->c);
+  free_slow_call(slow);
+  return answer;
+}
+
+// ---- The entries
+
 PyObject *balun_py_run(PyObject *self, PyObject *values) {
   call c;
   if (!prepare((balun_py_engine *)self, values, &c))
     return finish(&c, NULL);
 
-  balun_error err;
-  PyThreadState *thread = balun_py_lane_lock(c.lane);
-  balun_status status = launch(&c, &err);
-  if (status != BALUN_OK)
-    balun_context_wait(c.lane->context, NULL); // copies of the arguments may be under way
-  balun_py_lane_unlock(c.lane, thread);
-  if (status != BALUN_OK)
-    return finish(&c, balun_py_raise(&err));
+  bool heeds_signals = balun_py_lane_may_be_slow(c.lane) && balun_py_is_host(c.lane->info->device);
+  if (heeds_signals && c.estimated_us > BALUN_PY_SLOW_US)
+    return run_apart(self, &c);
 
-  uint64_t run = ++c.lane->started;
-  if (c.waits) {
-    balun_py_lane_retire(c.lane, run);
-  } else if (!keep_arguments(&c)) {
-    balun_py_lane_wait(c.lane, run);
-    return finish(&c, NULL);
-  }
-  return finish(&c, Py_NewRef(c.results));
+  bool may_cancel = heeds_signals && c.lane->has_while_loops;
+  PyThreadState *thread = PyEval_SaveThread();
+  if (may_cancel)
+    balun_py_cancel_on_sigint(c.lane->context);
+  launch_in_lane(&c);
+  bool is_cancelled = may_cancel && balun_py_leave_sigint();
+  PyEval_RestoreThread(thread);
+  if (!is_cancelled)
+    return conclude(&c);
+
+  // A handler that raises nothing wants the program to go on.
+  c.lane->is_cancelled = true;
+  finish(&c, NULL);
+  return PyErr_CheckSignals() == 0 ? balun_py_run(self, values) : NULL;
 }
 
 static PyObject *timing_tuple(const balun_timing *timing, int n_kernels, const double *kernel_us) {

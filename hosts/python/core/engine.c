@@ -73,8 +73,11 @@ static void drain_lanes(PyObject *lanes) {
   PyErr_Fetch(&type, &value, &traceback);
   for (Py_ssize_t i = 0; i < PyList_Size(lanes); i++) {
     balun_py_lane *lane = (balun_py_lane *)PyList_GetItem(lanes, i);
-    if (!balun_py_lane_wait(lane, lane->started))
-      PyErr_Clear(); // whoever holds a result hears of it
+    if (balun_py_lane_wait(lane, lane->started))
+      continue;
+    if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+      PyErr_SetInterrupt();
+    PyErr_Clear(); // whoever holds a result hears of it
   }
   PyErr_Restore(type, value, traceback);
 }

@@ -1,6 +1,8 @@
 // The life of a lane, and the bookkeeping of which of its runs are over.
 #include "lane.h"
 
+#include "interrupt.h"
+
 static void lane_dealloc(PyObject *self) {
   balun_py_lane *lane = (balun_py_lane *)self;
   balun_context_wait(lane->context, NULL);
@@ -39,6 +41,10 @@ balun_py_lane *balun_py_lane_create(balun_engine *engine) {
   const balun_engine_info *info = balun_engine_describe(engine);
   lane->info = info;
   lane->context = context;
+  lane->process = getpid();
+  lane->has_while_loops = balun_engine_has_while_loops(engine);
+  for (int k = 0; k < info->n_kernels; k++)
+    lane->estimated_us += info->kernels[k].estimated_us * info->kernels[k].runs;
   pthread_mutex_init(&lane->mutex, NULL);
   lane->pool = (balun_py_pool){.device = info->device, .n_outputs = info->n_outputs};
   lane->in_use = PyList_New(0);
@@ -49,6 +55,11 @@ balun_py_lane *balun_py_lane_create(balun_engine *engine) {
     return (balun_py_lane *)PyErr_NoMemory();
   }
   return lane;
+}
+
+bool balun_py_lane_may_be_slow(const balun_py_lane *lane) {
+  return (lane->has_while_loops || lane->estimated_us > BALUN_PY_SLOW_US) &&
+         balun_py_is_main_thread();
 }
 
 PyThreadState *balun_py_lane_lock(balun_py_lane *lane) {
@@ -88,9 +99,37 @@ void balun_py_lane_poll(balun_py_lane *lane) {
     balun_py_lane_retire(lane, started);
 }
 
+static bool is_idle(void *user) {
+  balun_py_lane *lane = user;
+  if (pthread_mutex_trylock(&lane->mutex) != 0)
+    return false;
+  bool is_done = balun_context_done(lane->context);
+  pthread_mutex_unlock(&lane->mutex);
+  return is_done;
+}
+
+// A run that will end by itself is left to do so.
+static bool wait_for_end_or_signal(balun_py_lane *lane) {
+  lane->users++;
+  bool has_ended = balun_py_poll(is_idle, lane);
+  lane->users--;
+  if (!has_ended && lane->has_while_loops) {
+    lane->is_cancelled = true;
+    balun_context_cancel(lane->context, NULL);
+  }
+  return has_ended;
+}
+
 bool balun_py_lane_wait(balun_py_lane *lane, uint64_t run) {
   if (run <= lane->finished)
     return true;
+
+  if (lane->process != getpid()) {
+    pthread_mutex_init(&lane->mutex, NULL);
+    lane->process = getpid();
+  }
+  if (balun_py_lane_may_be_slow(lane) && !wait_for_end_or_signal(lane))
+    return false;
 
   balun_error err;
   uint64_t started = lane->started;

@@ -5,6 +5,7 @@
 #include "coding.h"
 #include "engine.h"
 #include "ffi.h"
+#include "interrupt.h"
 #include "nr.h"
 #include "pipeline.h"
 #include "profile.h"
@@ -61,6 +62,27 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
   return devices;
 }
 
+static balun_status write_buffer(FILE *stream, void *user, balun_error *Py_UNUSED(err)) {
+  const Py_buffer *data = user;
+  fwrite(data->buf, 1, (size_t)data->len, stream);
+  return BALUN_OK;
+}
+
+// replace_file(path, data)
+static PyObject *replace_file(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path;
+  Py_buffer data;
+  if (!PyArg_ParseTuple(args, "yy*", &path, &data))
+    return NULL;
+
+  balun_error err;
+  PyThreadState *thread = PyEval_SaveThread();
+  balun_status status = balun_file_replace(path, write_buffer, &data, &err);
+  PyEval_RestoreThread(thread);
+  PyBuffer_Release(&data);
+  return balun_py_none_or_raise(status, &err);
+}
+
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
   PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
   return type && PyModule_AddType(module, type) == 0 ? type : NULL;
@@ -98,6 +120,7 @@ PyMODINIT_FUNC PyInit__core(void) { // NOLINT(bugprone-reserved-identifier): Pyt
   static PyMethodDef functions[] = {
       {"devices", list_devices, METH_NOARGS, NULL},
       {"save_trace", balun_py_save_trace, METH_VARARGS, NULL},
+      {"replace_file", replace_file, METH_VARARGS, NULL},
       {"ffi_handler", balun_py_ffi_handler, METH_O, NULL},
       {0},
   };
@@ -106,7 +129,7 @@ PyMODINIT_FUNC PyInit__core(void) { // NOLINT(bugprone-reserved-identifier): Pyt
 
   PyObject *module = PyModule_Create(&definition);
   if (module &&
-      !(look_up_names() && add_error(module) && add_types(module) &&
+      !(look_up_names() && balun_py_note_main_thread() && add_error(module) && add_types(module) &&
         PyModule_AddFunctions(module, balun_py_pipeline_functions) == 0 &&
         PyModule_AddFunctions(module, balun_py_coding_functions) == 0 && balun_py_nr_add(module) &&
         PyModule_AddStringConstant(module, "version", balun_version()) == 0))

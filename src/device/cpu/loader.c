@@ -49,15 +49,18 @@ balun_status balun_cpu_load(void *device, const balun_source *source, const void
                             size_t code_bytes, balun_executable *out, balun_error *err) {
   (void)device;
   void *library = NULL;
+  balun_hold_forks();
   const char *reason = open_library(code, code_bytes, &library);
-  if (!library)
-    return balun_fail(err, BALUN_FAILED, "cannot load kernel %s: %s", source->name, reason);
-
-  void *function = dlsym(library, source->name);
-  if (!function) {
+  void *function = library ? dlsym(library, source->name) : NULL;
+  if (library && !function)
     dlclose(library);
+  balun_allow_forks();
+
+  if (!library)
+    return balun_fail(err, strstr(reason, strerror(ENOMEM)) ? BALUN_NO_MEMORY : BALUN_FAILED,
+                      "cannot load kernel %s: %s", source->name, reason);
+  if (!function)
     return balun_fail(err, BALUN_FAILED, "kernel %s has no function of that name", source->name);
-  }
 
   out->module = library;
   out->function = function;
@@ -66,5 +69,7 @@ balun_status balun_cpu_load(void *device, const balun_source *source, const void
 
 void balun_cpu_unload(void *device, const balun_executable *executable) {
   (void)device;
+  balun_hold_forks();
   dlclose(executable->module);
+  balun_allow_forks();
 }

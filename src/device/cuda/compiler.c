@@ -77,9 +77,11 @@ static balun_status open_nvrtc(balun_error *err) {
 
 static balun_status require_nvrtc(balun_error *err) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  balun_hold_forks();
   pthread_mutex_lock(&lock);
   balun_status status = is_ready ? BALUN_OK : open_nvrtc(err);
   pthread_mutex_unlock(&lock);
+  balun_allow_forks();
   return status;
 }
 

@@ -29,9 +29,11 @@ balun_status balun_hip_compile(void *device, const char *target, const balun_sou
                                void **code, size_t *code_bytes, balun_error *err) {
   (void)device;
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  balun_hold_forks();
   pthread_mutex_lock(&lock);
   balun_status status = is_ready ? BALUN_OK : open_hiprtc(err);
   pthread_mutex_unlock(&lock);
+  balun_allow_forks();
   BALUN_TRY(status);
 
   char architecture[64];

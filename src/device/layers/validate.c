@@ -37,6 +37,16 @@ static int by_address(const void *a, const void *b) {
   return (x_start >= y_start + extent_of(y)) - (y_start >= x_start + extent_of(x));
 }
 
+static void lock_tree(void) {
+  balun_hold_forks();
+  pthread_mutex_lock(&lock);
+}
+
+static void unlock_tree(void) {
+  pthread_mutex_unlock(&lock);
+  balun_allow_forks();
+}
+
 static item *find(const void *address) {
   balun_object key = {BALUN_OBJECT_QUEUE, .address = (void *)address, .size_bytes = 1};
   item **node = tfind(&key, &tree, by_address);
@@ -45,10 +55,10 @@ static item *find(const void *address) {
 
 // A copy of the item that holds the address, with no device if there is none.
 static item look_up(const void *address) {
-  pthread_mutex_lock(&lock);
+  lock_tree();
   const item *found = find(address);
   item copy = found ? *found : (item){0};
-  pthread_mutex_unlock(&lock);
+  unlock_tree();
   return copy;
 }
 
@@ -142,11 +152,11 @@ void balun_register(balun_object object) {
     return;
   *e = (item){.object = object};
 
-  pthread_mutex_lock(&lock);
+  lock_tree();
   item **node = tsearch(e, &tree, by_address);
   if (!node || *node != e)
     free(e);
-  pthread_mutex_unlock(&lock);
+  unlock_tree();
 }
 
 static void release_oldest(void) {
@@ -174,14 +184,14 @@ void balun_retire(balun_object_kind kind, const void *address) {
     check_guard(&copy.object);
   }
 
-  pthread_mutex_lock(&lock);
+  lock_tree();
   item *e = find(address);
   e->is_retired = true;
   retired[(first_retired + n_retired++) % MOST_RETIRED] = e;
   retired_bytes += e->object.size_bytes;
   while (n_retired == MOST_RETIRED || retired_bytes > MOST_RETIRED_BYTES)
     release_oldest();
-  pthread_mutex_unlock(&lock);
+  unlock_tree();
 }
 
 void balun_free_handle(balun_object_kind kind, void *handle) {
@@ -204,7 +214,7 @@ static void report_leak(const void *node, VISIT visit, int depth) {
 }
 
 void balun_report_leaks(void) {
-  pthread_mutex_lock(&lock);
+  lock_tree();
   twalk(tree, report_leak);
-  pthread_mutex_unlock(&lock);
+  unlock_tree();
 }

@@ -43,6 +43,7 @@ typedef struct shared_link {
   balun_link base;
   char path[LONGEST_NAME + 32];
   int file, end;
+  pid_t opener; // its children have the same locks, but no claim to them
   size_t ring_bytes;
   uint8_t *mapping, *out, *in;
   end_state *own, *other;
@@ -148,9 +149,13 @@ static uint64_t peer(balun_link *link) {
 
 static void close_link(balun_link *link) {
   shared_link *s = (shared_link *)link;
-  if (s->file >= 0 && lock(s, F_OFD_SETLKW, F_WRLCK, DOOR) &&
-      lock(s, F_OFD_SETLK, F_WRLCK, s->end) && is_alone(s))
-    shm_unlink(s->path);
+  if (s->file >= 0 && s->opener == getpid()) {
+    if (lock(s, F_OFD_SETLKW, F_WRLCK, DOOR) && lock(s, F_OFD_SETLK, F_WRLCK, s->end) &&
+        is_alone(s))
+      shm_unlink(s->path);
+    lock(s, F_OFD_SETLK, F_UNLCK, s->end);
+    lock(s, F_OFD_SETLK, F_UNLCK, DOOR);
+  }
 
   if (s->mapping)
     munmap(s->mapping, HEADER_BYTES + 2 * s->ring_bytes);
@@ -160,7 +165,8 @@ static void close_link(balun_link *link) {
 }
 
 static balun_status fail_on(const shared_link *s, int cause, balun_error *err) {
-  return balun_fail(err, BALUN_IO, "/dev/shm%s: %s", s->path, strerror(cause));
+  balun_status status = cause == ENOMEM ? BALUN_NO_MEMORY : BALUN_IO;
+  return balun_fail(err, status, "/dev/shm%s: %s", s->path, strerror(cause));
 }
 
 // Opens the file with its door locked. If its last user removed it meanwhile, this starts over.
@@ -255,6 +261,7 @@ balun_status balun_shared_link_open(const balun_shared_link_config *config, balu
   *s = (shared_link){.base = {reserve, commit, flush, receive, peer, close_link},
                      .file = -1,
                      .end = config->end,
+                     .opener = getpid(),
                      .ring_bytes = config->ring_bytes};
   snprintf(s->path, sizeof s->path, "/balun-%u-%s", (unsigned)geteuid(), config->name);
 

@@ -91,6 +91,11 @@ static value weighted(const check *c, value message) {
                        : message;
 }
 
+// Only edges of the core can have no ring, unless the tape has failed.
+static bool is_anchored(const check *c, int edge) {
+  return c->core_edges && c->rings[edge] == BALUN_NO_REF;
+}
+
 static value anchor_at(const check *c, int edge) {
   return add(c->iteration, c->core_edges[edge].column * COLUMN_WORDS);
 }
@@ -103,9 +108,8 @@ static void gather(check *c, int node, int first, int count) {
     c->below[node] = combine(c, c->below[2 * node], c->below[2 * node + 1]);
     return;
   }
-  value belief = c->rings[first] == BALUN_NO_REF
-                     ? load_pair(c->d->beliefs, anchor_at(c, first))
-                     : (value){t, balun_tape_load_ring(t, c->rings[first])};
+  value belief = is_anchored(c, first) ? load_pair(c->d->beliefs, anchor_at(c, first))
+                                       : (value){t, balun_tape_load_ring(t, c->rings[first])};
   value earlier = load_pair(c->messages, add(c->first_message, first));
   value incoming = pair_function(BALUN_PAIR_SUBTRACT, belief, weighted(c, earlier));
   c->incoming[first] = incoming;
@@ -124,7 +128,7 @@ static void scatter(const check *c, int node, int first, int count, value others
                                 bit_xor(c->signs, c->incoming[first]));
   value belief = pair_function(BALUN_PAIR_ADD, c->incoming[first], weighted(c, message));
   store(c->messages, add(c->first_message, first), message);
-  if (c->rings[first] == BALUN_NO_REF)
+  if (is_anchored(c, first))
     store(c->d->beliefs, anchor_at(c, first), belief);
   else
     balun_tape_store_ring(belief.tape, c->rings[first], belief.ref);

@@ -1,19 +1,21 @@
 """Writes files atomically."""
 
-import tempfile
+import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-from balun._core import Error
+from balun._core import Error, replace_file
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def drafting(path: Path) -> Iterator[BinaryIO]:
     """Gives a file to write, which replaces `path` once it is whole."""
+    draft = io.BytesIO()
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(path)
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
+        yield draft
+    except ValueError as error:
+        raise Error(f"cannot write {path}: {error}") from None
+    replace_file(os.fsencode(path), draft.getvalue())

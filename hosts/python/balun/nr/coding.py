@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from balun import _core
 from balun._core import Error
+from balun._forks import lock_for
 from balun._info import Device
 from balun._stream import device_name
 
@@ -75,7 +75,7 @@ class Codec:
 
     def __init__(self, device: str | Device | None = None) -> None:
         self._codec = _core.coding_open(device_name(device))
-        self._lock = threading.Lock()
+        self._lock = lock_for(self)
 
     def encode(self, code: Code, bits: ArrayLike) -> NDArray[np.uint8]:
         """From zeros and ones [..., A] to coded bits [..., G]."""

@@ -80,7 +80,7 @@ class Curve:
             axes.legend()
         if path is not None:
             with drafting(Path(path)) as draft:
-                axes.figure.savefig(draft, dpi=150, format=draft.suffix[1:] or "png")
+                axes.figure.savefig(draft, dpi=150, format=Path(path).suffix[1:] or "png")
         return axes
 
     def __str__(self) -> str:
@@ -121,8 +121,9 @@ def _read(path: Path) -> tuple[str, _Done]:
 
 def _write(path: Path, identity: str, done: _Done) -> None:
     chunks = [chunk._asdict() | vars(tally) for chunk, tally in done.items()]
+    text = json.dumps({"format": _FORMAT, "scenario": identity, "chunks": chunks})
     with drafting(path) as draft:
-        draft.write_text(json.dumps({"format": _FORMAT, "scenario": identity, "chunks": chunks}))
+        draft.write(text.encode())
 
 
 def _resume(path: Path, identity: str) -> _Done:

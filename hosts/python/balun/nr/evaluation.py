@@ -165,7 +165,7 @@ class Report:
         left.legend()
         if path is not None:
             with drafting(Path(path)) as draft:
-                figure.savefig(draft, format=draft.suffix[1:] or "png", dpi=150)
+                figure.savefig(draft, format=Path(path).suffix[1:] or "png", dpi=150)
         return figure
 
     def _repr_png_(self) -> bytes:

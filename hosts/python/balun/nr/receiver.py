@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from balun import _core
 from balun._core import Error
 from balun._engine import Path
+from balun._forks import lock_for
 from balun._info import Device, dtype_named
 from balun.nr import _modules
 from balun.nr._chain import Chain, bounds_from
@@ -84,7 +84,7 @@ class Receiver(Chain):
 
     def _adopt(self, handle: object) -> None:
         super()._adopt(handle)
-        self._lock = threading.Lock()
+        self._lock = lock_for(self)
         self._idle: list[object] = []
         self._running: deque[tuple[object, list[Reception | Error]]] = deque()
 

@@ -19,13 +19,11 @@ File = str | os.PathLike[str]
 
 
 def write(path: File, arrays: Sequence[Any]) -> None:
-    with drafting(Path(path)) as draft, open(draft, "wb") as file:
+    with drafting(Path(path)) as file:
         # The format has no bfloat16.
         np.savez(
             file, *(a.astype("f4") if a.dtype.kind == "V" else a for a in map(np.asarray, arrays))
         )
-        file.flush()
-        os.fsync(file)
 
 
 def read(path: File, like: Sequence[Any]) -> list[Any]:
