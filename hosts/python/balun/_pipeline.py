@@ -53,6 +53,14 @@ def _view(address: int, port: Port) -> NDArray[Any]:
     return np.frombuffer(memoryview(memory), dtype).reshape(port.shape)
 
 
+def _as_array(value: Any, port: Port) -> NDArray[Any]:
+    """In the port's type and shape, with no copy if it has them."""
+    dtype = dtype_named(port.dtype)
+    if type(value) is np.ndarray and value.shape == port.shape and value.dtype == dtype:
+        return value
+    return _foreign.convert(value, port, narrow=True)
+
+
 @dataclass(frozen=True)
 class Module:
     """What the library says of one module."""
@@ -238,43 +246,34 @@ class Runner:
             if module.place != "host":
                 raise Error(f"'{module.name}' is not on the host, so only C can run this pipeline")
 
-        self._inputs = [module.outputs[0] for module in modules if module.kind == Kind.INPUT]
+        inputs = (module.outputs[0] for module in modules if module.kind == Kind.INPUT)
+        self._inputs = {port.name: port for port in inputs}
         self._outputs = [module.inputs[0] for module in modules if module.kind == Kind.OUTPUT]
         self._lock = lock_for(self, threading.RLock)
-        self._n_submitted = 0
+        self._n_submitted = self._n_ended = 0  # the latter may lag behind, after a failure
+        self._views: dict[int, dict[str, NDArray[Any]]] = {}  # of each slot's ports
         self._handle: object = _core.runner_create(
             pipeline._handle, mode, depth, timeout_seconds * 1e6, pipeline._bindings
         )
 
     def submit(self, /, **inputs: ArrayLike) -> None:
         """Start a slot, with a value for each input by its name."""
-        names = [port.name for port in self._inputs]
-        if inputs.keys() != set(names):
-            raise Error(f"expected the inputs {names}, got {list(inputs)}")
-        arrays = [_foreign.convert(inputs[port.name], port, narrow=True) for port in self._inputs]
-
         with self._lock:
-            slot = _core.runner_begin(self._open_handle())
-            for port, array in zip(self._inputs, arrays, strict=True):
-                _view(_core.slot_memory(slot, port.name), port)[...] = array
-            self._n_submitted += 1
-            _core.slot_submit(slot)
+            self._submit(inputs)
 
     def wait(self) -> dict[str, NDArray[Any]]:
         """Wait for the oldest slot in flight, and give copies of its outputs by their names."""
         with self._lock:
-            slot = _core.runner_wait(self._open_handle())
-            return {
-                port.name: _view(_core.slot_memory(slot, port.name), port).copy()
-                for port in self._outputs
-            }
+            return self._wait()
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         with self._lock:
-            if self._n_submitted > self.statistics.slots:
+            if self._n_submitted > self._n_ended:
+                self._n_ended = self.statistics.slots
+            if self._n_submitted > self._n_ended:
                 raise Error("earlier slots are in flight: wait for them first")
-            self.submit(**inputs)
-            return self.wait()
+            self._submit(inputs)
+            return self._wait()
 
     @property
     def statistics(self) -> Statistics:
@@ -288,6 +287,7 @@ class Runner:
     def close(self) -> None:
         """Wait for the slots in flight, and free the runner's memory."""
         with self._lock:
+            self._views.clear()
             self._handle = None
 
     def __enter__(self) -> Self:
@@ -295,6 +295,32 @@ class Runner:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _submit(self, inputs: dict[str, ArrayLike]) -> None:
+        if inputs.keys() != self._inputs.keys():
+            raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
+        for name, port in self._inputs.items():
+            inputs[name] = _as_array(inputs[name], port)
+
+        slot = _core.runner_begin(self._open_handle())
+        views = self._views_of(slot)
+        for name, array in inputs.items():
+            views[name][...] = array
+        self._n_submitted += 1
+        _core.slot_submit(slot)
+
+    def _wait(self) -> dict[str, NDArray[Any]]:
+        views = self._views_of(_core.runner_wait(self._open_handle()))
+        self._n_ended += 1
+        return {port.name: views[port.name].copy() for port in self._outputs}
+
+    def _views_of(self, slot: int) -> dict[str, NDArray[Any]]:
+        if slot not in self._views:
+            self._views[slot] = {
+                port.name: _view(_core.slot_memory(slot, port.name), port)
+                for port in (*self._inputs.values(), *self._outputs)
+            }
+        return self._views[slot]
 
     def _open_handle(self) -> object:
         if self._handle is None:
