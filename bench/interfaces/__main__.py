@@ -92,6 +92,8 @@ def run_once(job: Job, folder: Path, size: int) -> Figures:
 
 @cache
 def measure(job: Job, folder: Path, size: int) -> Figures:
+    if job.is_rehearsed:
+        run_once(job, folder, size)
     rounds = [run_once(job, folder, size)]
     while not job.times_itself and len(rounds) < ROUNDS:
         if sum(figures.seconds for figures in rounds) > ENOUGH_SECONDS:

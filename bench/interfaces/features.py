@@ -7,7 +7,7 @@ line are timed from start to exit. Those of C and Python time only the call, and
 import importlib.util
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -16,10 +16,11 @@ SYSTEM_PYTHON = "/usr/bin/python3"  # which has GNU Radio
 
 @dataclass(frozen=True)
 class Job:
-    title: str
+    title: str = field(compare=False)
     words: tuple[str, ...]  # in which {size} stands for the input's size
     times_itself: bool = True
     environment: tuple[tuple[str, str], ...] = ()
+    is_rehearsed: bool = False  # once, to fill the cache
 
     def setting(self, **variables: str) -> "Job":
         return replace(self, environment=self.environment + tuple(variables.items()))
@@ -49,6 +50,14 @@ def command(line: str) -> Job:
     return whole("command", "balun", *line.split())
 
 
+def cached(job: Job) -> Job:
+    return replace(job, is_rehearsed=True)
+
+
+def cold(job: Job) -> Job:
+    return job.setting(BALUN_CACHE_DIR="")
+
+
 def copy(file: str) -> Job:
     return whole(f"`dd` of {file}", "dd", f"if={file}", "of=out", "bs=1M", "conv=fsync")
 
@@ -56,9 +65,6 @@ def copy(file: str) -> Job:
 def engines(device: str) -> list[Feature]:
     def jax(job: Job) -> Job:
         return job.setting(JAX_PLATFORMS="cuda" if device.startswith("cuda") else "cpu")
-
-    def cold(job: Job) -> Job:
-        return job.setting(BALUN_CACHE_DIR="")
 
     def script(title: str, text: str) -> Job:
         return whole(title, sys.executable, "-c", text)
@@ -72,7 +78,7 @@ def engines(device: str) -> list[Feature]:
         (command("--version"), nothing),
         (script("Python", "import balun"), script("`import numpy`", "import numpy")),
         (
-            script("Python, to a first result", "import balun; balun.jit(abs)(1.0)"),
+            cached(script("Python, to a first result", "import balun; balun.jit(abs)(1.0)")),
             jax(script("`jax.jit`", "import jax; jax.jit(abs)(1.0)")),
         ),
     ]
@@ -97,7 +103,7 @@ def engines(device: str) -> list[Feature]:
     return [
         Feature("start", None, {"": 0}, start),
         Feature("compile_cold", "chain", stages, beside(xla, *map(cold, compilers))),
-        Feature("compile_cached", "chain", stages, beside(xla_cached, *compilers)),
+        Feature("compile_cached", "chain", stages, beside(xla_cached, *map(cached, compilers))),
         Feature(
             "compile_weights",
             "dense",
@@ -154,8 +160,8 @@ def nr() -> list[Feature]:
         ]
 
     prbs = {"4 PRB": 4, "10 x 273 PRB": 2730}
-    build = command("nr build receiver slot.json -o out.balun").setting(BALUN_CACHE_DIR="")
-    link = python("simulate {size}")
+    build = cold(command("nr build receiver slot.json -o out.balun"))
+    link = cached(python("simulate {size}"))
     simulate = "nr simulate --frc G-FR1-A4-11 --channel TDLC300-100 --snr 9 --slots {size}"
     found = [
         Feature("nr_build", "slot", prbs, [(build, None)]),
@@ -186,7 +192,7 @@ def hosts(build: Path, device: str) -> list[Feature]:
     def transform(title: str, *place: str) -> tuple[Job, Job]:
         program = "balun", "cuda", "../cuda_calls", "4096", "{size}"
         ours, theirs = Job(title, (*program, "cufft", *place)), (*program, "fftw", *place)
-        return ours.setting(BALUN_THREADS="1"), Job("FFTW", theirs)
+        return cached(ours.setting(BALUN_THREADS="1")), Job("FFTW", theirs)
 
     found = []
     if shutil.which("nvcc") and (build / "cuda").is_dir() and device.startswith("cpu"):

@@ -14,9 +14,7 @@ RNG = np.random.default_rng(0)
 def chain(stages: int) -> None:
     import compile_time
 
-    text = compile_time.lowered_text(compile_time.chain(stages))
-    Path("program.mlir").write_text(text)
-    balun.compile(text)
+    Path("program.mlir").write_text(compile_time.lowered_text(compile_time.chain(stages)))
 
 
 def dense(rows: int) -> None:
