@@ -225,7 +225,7 @@ static bool take_first(const balun_device *device, void *chosen) {
 
 static balun_status describe_default(balun_device *device, balun_error *err) {
   const char *name = balun_read_settings().device;
-  balun_error cause = {BALUN_OK};
+  balun_error cause = {.status = BALUN_OK};
 
   if (name) {
     if (describe_named(name, device, &cause) == BALUN_OK)

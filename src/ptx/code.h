@@ -191,6 +191,7 @@ typedef struct balun_ptx_block {
   int id; // its place in the order, once there is one
   BALUN_LIST(balun_ptx_op *) ops;
   balun_ptx_ending ending;
+  bool is_aligned; // of a barrier: the program promises that a warp's lanes all come to this one
   balun_ptx_op *condition;
   struct balun_ptx_block *next[2];
   struct balun_ptx_block *loop_start; // if this block is the last of a loop, and only goes back

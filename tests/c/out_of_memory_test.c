@@ -155,7 +155,7 @@ static balun_status use_queues(void) {
   balun_custom_op op = {"count", 0, 1, &(balun_custom_result){BALUN_I32, four}, .tape = t};
   balun_kernel_call call;
   BALUN_TRY(balun_executable_from_op(cpu, &op, NULL, &call, ERR));
-  executable = call.executable;
+  executable = call.executable; // NOLINT(clang-analyzer-deadcode.DeadStores): to be destroyed
   call.pointers = (void *[]){(int32_t[4]){0}};
 
   BALUN_TRY(balun_queue_create(cpu, &queue, ERR));

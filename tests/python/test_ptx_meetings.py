@@ -18,9 +18,9 @@ def gpu(request):
     return Balun(request.param)
 
 
-def run(gpu, body):
+def text_of(body):
     """The body starts with x = 7 t + 1, and t odd in `odd`. Returns x as it ends, or else 0."""
-    text = f""".version 7.0 .target sm_80 .address_size 64
+    return f""".version 7.0 .target sm_80 .address_size 64
         .entry k(.param .u64 results) {{
           .reg .b32 t, x, y, i, mask, own, other; .reg .b64 out; .reg .pred odd, p;
           .shared .align 4 .b32 board[{THREADS}];
@@ -29,7 +29,10 @@ def run(gpu, body):
           {body}
           ld.param.u64 out, [results]; mad.wide.u32 out, t, 4, out; st.global.u32 [out], x;
         }}"""
-    return gpu.run(gpu.load(text), "k", 1, THREADS, np.zeros(THREADS, np.uint32))[0]
+
+
+def run(gpu, body):
+    return gpu.run(gpu.load(text_of(body)), "k", 1, THREADS, np.zeros(THREADS, np.uint32))[0]
 
 
 def in_both_arms(even, odd, label="A"):
@@ -72,6 +75,14 @@ def test_both_arms_of_a_branch(gpu, instruction):
     k = 3 + 2 * (T & 1)
     x = (7 * T + 1) * k
     assert np.array_equal(run(gpu, in_both_arms(*arms)), INSTRUCTIONS[instruction](x) * k + x)
+
+
+def test_nvidia_gets_a_barrier_that_need_not_be_aligned(nvrtc, tmp_path, monkeypatch):
+    monkeypatch.setenv("BALUN_KERNEL_DIR", str(tmp_path))
+    target, arm = Balun("cuda:sm_90"), exchange("barrier.sync 0", 1)
+    target.prepare(target.load(text_of(in_both_arms(arm, arm) + "bar.sync 0;")), "k", THREADS)
+    kernel = next(tmp_path.iterdir()).read_text().partition("__global__")[2]
+    assert (kernel.count("barrier.sync 0;"), kernel.count("barrier();")) == (2, 1)
 
 
 def test_one_shuffle_in_different_passes_of_a_loop(gpu):

@@ -197,7 +197,8 @@ void balun_ptx_branch(lowering *l, value condition, balun_ptx_block *target,
   end_block(l, BALUN_PTX_BRANCH, target, then);
 }
 
-void balun_ptx_barrier(lowering *l) {
+void balun_ptx_barrier(lowering *l, bool is_aligned) {
+  l->block->is_aligned = is_aligned;
   balun_ptx_block *then = balun_ptx_new_block(l);
   end_block(l, BALUN_PTX_BARRIER, then, then);
 }

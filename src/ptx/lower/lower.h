@@ -87,7 +87,7 @@ balun_ptx_block *balun_ptx_new_block(lowering *l);
 // These end the block, whose values can then no longer be used, and go on in `then`.
 void balun_ptx_jump(lowering *l, balun_ptx_block *target, balun_ptx_block *then);
 void balun_ptx_branch(lowering *l, value condition, balun_ptx_block *target, balun_ptx_block *then);
-void balun_ptx_barrier(lowering *l);
+void balun_ptx_barrier(lowering *l, bool is_aligned);
 // What comes between these runs only where the condition holds.
 balun_ptx_block *balun_ptx_begin_if(lowering *l, value condition);
 void balun_ptx_end_if(lowering *l, balun_ptx_block *after);

@@ -1,5 +1,7 @@
 // Rules for barriers and for what the lanes of a warp do together, all of which comes down to
 // ballots and shuffles.
+#include <string.h>
+
 #include "ptx/lower/lower.h"
 
 static value on_warp(lowering *l, balun_ptx_opcode opcode, value members, value x, value lane) {
@@ -44,7 +46,7 @@ static void check_whole_block(lowering *l, int number) {
 }
 
 // Counts the threads in a word of shared memory, once all have read the count before.
-static void reduce_at_barrier(lowering *l) {
+static void reduce_at_barrier(lowering *l, bool is_aligned) {
   enum { POPC, AND, OR };
   int operation = balun_ptx_take_one_of(l, "popc and or"), last = l->at->operands.count - 1;
   const balun_ptx_type *type = balun_ptx_take_type(l, "pu");
@@ -53,30 +55,31 @@ static void reduce_at_barrier(lowering *l) {
   if (last < 2)
     balun_ptx_malformed(l, "it has too few operands");
 
-  balun_ptx_barrier(l);
+  balun_ptx_barrier(l, is_aligned);
   balun_ptx_store(l, balun_ptx_shared_scratch(l), 0, 4, word(l, 0));
-  balun_ptx_barrier(l);
+  balun_ptx_barrier(l, is_aligned);
   value vote = input(l, last, type_named("pred"));
   vote = WITH(AND, operation == AND ? invert(l, vote) : vote, 1);
   balun_ptx_access(l, balun_ptx_shared_scratch(l),
                    (balun_ptx_op){BALUN_PTX_ATOMIC, .in = {NULL, vote}, .text = "add",
                                   .size_bytes = 4, .native = "add.u32"});
-  balun_ptx_barrier(l);
+  balun_ptx_barrier(l, is_aligned);
 
   value count = balun_ptx_load(l, balun_ptx_shared_scratch(l), 0, 4), none = WITH(EQUAL, count, 0);
   output(l, type, operation == POPC ? count : operation == AND ? none : invert(l, none));
 }
 
 static void lower_barrier(lowering *l) {
-  balun_ptx_ignore(l, "cta sync aligned");
+  bool is_aligned = take(l, "aligned") || strcmp(l->name, "bar") == 0;
+  balun_ptx_ignore(l, "cta sync");
   if (take(l, "warp")) {
     on_warp(l, BALUN_PTX_MEET, input_word(l, 0), NULL, NULL);
   } else if (take(l, "red")) {
-    reduce_at_barrier(l);
+    reduce_at_barrier(l, is_aligned);
   } else {
     if (l->at->operands.count > 1)
       check_whole_block(l, 1);
-    balun_ptx_barrier(l);
+    balun_ptx_barrier(l, is_aligned);
   }
 }
 

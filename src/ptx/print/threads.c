@@ -191,6 +191,8 @@ static void print_block(threads *t, const balun_ptx_block *b) {
 
   if (b->ending == BALUN_PTX_BARRIER && t->takes_turns)
     give_way(t, true);
+  else if (b->ending == BALUN_PTX_BARRIER && t->is_nvidia && !b->is_aligned)
+    SAY("  asm volatile(\"barrier.sync 0;\" : : : \"memory\");\n");
   else if (b->ending == BALUN_PTX_BARRIER)
     SAY("  barrier();\n");
 

@@ -13,7 +13,7 @@ from balun import _core
 from balun._core import Error
 from balun._forks import lock_for
 from balun._info import Device
-from balun._stream import device_name
+from balun._nvrtc import device_name
 
 
 class Segmentation(NamedTuple):
