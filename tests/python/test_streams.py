@@ -182,6 +182,12 @@ def test_a_long_filter_of_run_time_length_ignores_what_lies_past_it(device):
     check(stream, x, sig.lfilter(LONG_TAPS, 1, x))
 
 
+def test_a_push_longer_than_the_cache(device):
+    x = noise(600_001)
+    got = blocks.fir(TAPS, 3, device="cpu:single" if device == "cpu" else device).push(x)
+    assert_allclose(got, sig.lfilter(TAPS, 1, x)[:-1:3], atol=2e-6)
+
+
 def test_a_function_keeps_its_state_at_any_length(device):
     def step(state, x):
         joined = jnp.concatenate([state["last"], x])
