@@ -7,6 +7,7 @@ import pytest
 
 import balun
 from conftest import optional
+from test_docs import FRAMEWORKS, run_in_this_python
 from test_kinds_common import assert_near, noise, run, wide
 
 # Both sides round in float32, through several layers.
@@ -140,3 +141,10 @@ def test_tensorflow_control_flow(device):
 
     for x in noise(20), noise(20) / 4:
         assert_all_near(engine(x), fn(tf.constant(x)))
+
+
+def test_the_manuals_examples(tmp_path, monkeypatch):
+    for package in "tensorflow", "torch":
+        optional(package)
+    monkeypatch.chdir(tmp_path)
+    run_in_this_python(FRAMEWORKS)

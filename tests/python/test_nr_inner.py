@@ -9,10 +9,9 @@ import pytest
 
 import balun
 from balun import nr
-from balun.nr import _tracing, demapper, equalizer, filters, inner, mapping, modulation
+from balun.nr import demapper, equalizer, filters, inner, mapping, modulation
 from balun.nr.delay_domain import delay_domain
 from balun.nr.equalizer import Equalized
-from conftest import ROOT
 
 BOUNDS = nr.Bounds(n_prb=40, ues=2, layers=2, dmrs_symbols=4)
 SINGLE = nr.Bounds(n_prb=40, dmrs_symbols=2)
@@ -191,14 +190,6 @@ def test_the_delay_window_takes_early_and_late_ues(device, weigh):
         config = ue(prb_start=2, n_prb=30, dmrs={"config_type": config_type, "dmrs_port_set": [2]})
         slot = Slot(SINGLE, config, 30, delay_us, frequency_hz=200)
         assert slot.bit_errors(slot.run(compiled(SINGLE, device, weigh))[0]) < 1e-3
-
-
-def test_the_manuals_example_traces(monkeypatch):
-    example = (ROOT / "docs/nr-receiver.md").read_text().split("```python")[1].split("```")[0]
-    monkeypatch.setattr(nr, "Receiver", _tracing.receiver)
-    names = {}
-    exec(example, names)
-    assert b"stablehlo.fft" in names["receiver"]
 
 
 def test_a_step_that_is_no_function_is_named():

@@ -2,7 +2,6 @@
 
 import ctypes
 import pickle
-import re
 import threading
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 from jax import lax
 
 import balun
-from conftest import ROOT
 
 X = np.arange(100, dtype=np.float32)
 VECTOR = np.float32, X.shape
@@ -140,12 +138,6 @@ def test_an_interrupt_in_a_callback_reaches_the_caller():
     pipeline.callback("interrupt", interrupt, {}, {})
     with pipeline.runner() as runner, pytest.raises(KeyboardInterrupt):
         runner()
-
-
-def test_the_documented_example_runs(capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/pipelines.md").read_text(), re.S)[1]
-    exec(code, {"balun": balun, "np": np, "x": np.full(1024, 20, np.float32)})
-    assert capsys.readouterr().out.startswith("2.0 Statistics(slots=1")
 
 
 def test_a_loop_that_never_ends_is_cancelled(device):
