@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import balun
+from balun._trace import whole_text
 
 X = np.random.default_rng(0).standard_normal((12, 4)).astype(np.float32)
 SYMBOLIC = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2*n, 4"), X.dtype)
@@ -37,6 +38,23 @@ def test_a_lowered_function_keeps_its_unused_arguments(device):
     )
     engine = balun.compile(lowered, device=device)
     assert_close(engine(X[0], {"x": X, "floor": 0.5}), whiten(X, floor=0.5))
+
+
+def test_a_lowered_function_keeps_the_arrays_that_it_closes_over(device):
+    ramp, keys = np.arange(5000, dtype=np.float32), jax.random.split(jax.random.key(0), 5000)
+
+    def fn(unused, x):
+        return x * ramp + jax.random.key_data(keys)[:, 0] % 7
+
+    assert_close(balun.compile(jax.jit(fn).lower(X, 1.0), device=device)(X, 2.0), fn(X, 2.0))
+
+
+def test_the_text_that_names_a_checkpoint_has_the_constants_in_it():
+    def text(last):
+        table = np.append(np.zeros(5000, np.float32), np.float32(last))
+        return whole_text(jax.jit(lambda x: x * table), 1.0)
+
+    assert text(1) == text(1) != text(2)
 
 
 def test_bytecode(device):

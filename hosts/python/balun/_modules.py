@@ -61,21 +61,24 @@ def _read_export(
 
 
 def _read_lowered(lowered: Any) -> Program:
-    """The engine takes all the function's arguments, though JAX drops those that are not used."""
+    """The engine takes the function's arguments, though JAX drops those that are not used and may
+    put the arrays that it closes over before them."""
     args, kwargs = lowered.args_info
     types = [stored(leaf) for leaf in jax.tree.leaves(lowered.args_info)]
     if any(jax.export.is_symbolic_dim(n) for leaf in types for n in leaf.shape):
         raise Error("a Lowered with symbolic shapes cannot be compiled: pass its function instead")
 
-    used = lowered._lowering.compile_args["kept_var_idx"]
+    constants = lowered._lowering.const_args
+    kept = lowered._lowering.compile_args["kept_var_idx"]
+    used = [i - len(constants) for i in kept if i >= len(constants)]
     text = lowered.as_text(debug_info=True)
     if f"custom_call @{_ffi.TARGET}(" in text:
         raise Error(
             "this Lowered calls an engine of Balun's: pass its function or an export instead"
         )
-    if len(used) < len(types):
+    if constants or len(used) < len(types):
         with mlir.make_ir_context():
-            text = _shapes.text_of(_taking(ir.Module.parse(text), types, used))
+            text = _shapes.text_of(_taking(ir.Module.parse(text), types, used, constants))
 
     arguments = [(f"args[{i}]", value) for i, value in enumerate(args)] + sorted(kwargs.items())
     return Program([text], "lowered", signature_of(arguments, lowered))
@@ -100,8 +103,11 @@ def _read_module(source: str | bytes, examples: tuple[Any, ...]) -> Program:
         return Program([_shapes.refined(_taking(module, types, range(len(types))))], "module", None)
 
 
-def _taking(module: Any, types: Sequence[Any], passed: Collection[int]) -> Any:
-    """Gives the module a new main function of these types, which passes some on to the old one."""
+def _taking(
+    module: Any, types: Sequence[Any], passed: Collection[int], constants: Sequence[Any] = ()
+) -> Any:
+    """Gives the module a new main function of these types, which calls the old one with the
+    constants and then some of its own arguments."""
     old = _shapes.main_of(module)
     ir.SymbolTable.set_symbol_name(old, INNER_MAIN)
     ir.SymbolTable.set_visibility(old, "private")
@@ -110,10 +116,11 @@ def _taking(module: Any, types: Sequence[Any], passed: Collection[int]) -> Any:
         inputs = [ir.RankedTensorType.get(t.shape, mlir.dtype_to_ir_type(t.dtype)) for t in types]
         main: Any = func.FuncOp("main", (inputs, old.type.results))
         with ir.InsertionPoint(main.add_entry_block()):
+            values: list[Any] = [mlir.ir_constant(constant) for constant in constants]
+            values += [main.arguments[i] for i in sorted(passed)]
             operands = [
-                stablehlo.convert(wanted, main.arguments[i]) if inputs[i] != wanted
-                else main.arguments[i]
-                for i, wanted in zip(sorted(passed), old.type.inputs, strict=True)
-            ]  # fmt: skip
+                value if value.type == wanted else stablehlo.convert(wanted, value)
+                for value, wanted in zip(values, old.type.inputs, strict=True)
+            ]
             func.ReturnOp(func.CallOp(old.type.results, INNER_MAIN, operands).results)
     return module

@@ -155,7 +155,15 @@ RULES: Any = (
     (jax.lax.linalg.eigh_p, mlir.lower_fun(eigh_call, multiple_results=True)),
     _custom_call.RULE,
 )
-LOWERING = mlir.LoweringParameters(override_lowering_rules=RULES)
+# Left alone, JAX 0.12 makes arguments of the arrays that a function closes over.
+LOWERING = mlir.LoweringParameters(override_lowering_rules=RULES, hoist_constants_as_args=False)
+
+
+def whole_text(jitted: Any, *args: Any) -> str:
+    """The module with all its constants in it, for telling one program from another."""
+    whole = mlir.LoweringParameters(hoist_constants_as_args=False)
+    text: str = jitted.trace(*args).lower(_private_parameters=whole).as_text()
+    return text
 
 
 @dataclass(frozen=True)
@@ -174,7 +182,7 @@ class Program:
 def signature_of(arguments: Iterable[tuple[str, Any]], lowered: Any) -> Signature:
     """From the name of each argument and a value nested like it, and what JAX made of them."""
     results = jax.tree.leaves(lowered.out_info)
-    for leaf in (*jax.tree.leaves(lowered.in_avals), *results):
+    for leaf in (*jax.tree.leaves(lowered.args_info), *results):
         if is_narrow(leaf.dtype):
             raise Error(f"{leaf.dtype} cannot be an argument or a result: bitcast it to uint8")
 

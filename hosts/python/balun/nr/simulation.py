@@ -24,6 +24,7 @@ from jax import Array
 
 import balun
 from balun._core import Error
+from balun._trace import whole_text
 from balun.nr import channels, frc, inner, ofdm, plan
 from balun.nr.channels import Channel
 from balun.nr.channels.base import require_one_of
@@ -107,7 +108,7 @@ class Scenario:
         receive = functools.partial(inner.receive, bounds, steps=self.steps)
         grid = jax.ShapeDtypeStruct(bounds.grid_shape, bounds.grid_dtype)
         erased = np.zeros((1, ofdm.SYMBOLS, bounds.n_prb), bool)
-        program = jax.jit(receive).lower(grid, plan.make(bounds, self.config), erased).as_text()
+        program = whole_text(jax.jit(receive), grid, plan.make(bounds, self.config), erased)
 
         numbers, model = jax.tree.flatten(self.channel)
         link = to_json(self.config), model, [float(number) for number in numbers], self.domain

@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array
 
 from balun._core import Error
+from balun._trace import whole_text
 from balun.nr.inner import Steps
 from balun.nr.training import weights as files
 from balun.nr.training.losses import Loss, nmse_db
@@ -54,7 +55,7 @@ class _Identity(NamedTuple):
 
     @classmethod
     def of(cls, update: Any, first: _State, slots: Slots) -> _Identity:
-        digest = hashlib.sha256(update.lower(first, slots).as_text().encode())
+        digest = hashlib.sha256(whole_text(update, first, slots).encode())
         for array in jax.tree.leaves((first, slots.plans, slots.snr_db, slots.fades.delays_s)):
             digest.update(np.asarray(array).tobytes())
 
