@@ -22,9 +22,11 @@ static balun_status fill(const balun_project *p, int draft, const char *folder, 
     if (mkdirat(draft, subfolders[i], 0777) != 0)
       return refuse(folder, errno, err);
 
+  balun_error cause;
   BALUN_EACH (file, p->files)
-    BALUN_TRY(balun_file_write(draft, file->path, file->content.data, file->content.size_bytes,
-                               BALUN_FILE_KEPT, err));
+    if (balun_file_write(draft, file->path, file->content.data, file->content.size_bytes,
+                         BALUN_FILE_KEPT, &cause) != BALUN_OK)
+      return balun_fail(err, cause.status, "cannot export to '%s': %s", folder, cause.message);
   return BALUN_OK;
 }
 
