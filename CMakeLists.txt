@@ -52,24 +52,14 @@ target_include_directories(balun_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(balun_objects PUBLIC _GNU_SOURCE BALUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(balun_objects PUBLIC ${system_libraries})
 
-# The assembler embeds the preludes, so the compiler's own list of dependencies misses them.
-file(GLOB preludes CONFIGURE_DEPENDS src/kernel/prelude/*)
-set_source_files_properties(src/kernel/dialect.c PROPERTIES OBJECT_DEPENDS "${preludes}")
-file(GLOB tape_preludes CONFIGURE_DEPENDS src/schedule/custom/prelude/*)
-set_source_files_properties(src/schedule/custom/dynamic/blocks.c
-                            PROPERTIES OBJECT_DEPENDS "${tape_preludes}")
-
-file(GLOB scatter_kernels CONFIGURE_DEPENDS src/schedule/expand/scatter/*.inc)
-set_source_files_properties(src/schedule/expand/scatter/scatter.c
-                            PROPERTIES OBJECT_DEPENDS "${scatter_kernels}")
-
-file(GLOB ptx_preludes CONFIGURE_DEPENDS src/ptx/prelude/*)
-set_source_files_properties(src/ptx/print/common.c src/ptx/print/threads.c src/ptx/print/warp.c
-                            PROPERTIES OBJECT_DEPENDS "${preludes};${ptx_preludes}")
-
-# The same goes for the templates of exported projects.
-file(GLOB templates CONFIGURE_DEPENDS src/export/project/*)
-set_source_files_properties(src/export/export.c PROPERTIES OBJECT_DEPENDS "${templates}")
+# The assembler embeds preludes and templates, so the compiler's list of dependencies misses them.
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS src/*.inc src/*.in)
+foreach(source ${core_sources})
+  file(STRINGS ${source} embeds REGEX "BALUN_EMBED" LIMIT_COUNT 1)
+  if(embeds)
+    set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS "${embedded}")
+  endif()
+endforeach()
 
 add_library(balun_shared SHARED $<TARGET_OBJECTS:balun_objects>)
 add_library(balun_static STATIC $<TARGET_OBJECTS:balun_objects>)

@@ -40,7 +40,7 @@ balun_status balun_engine_decode(balun_blob bytes, const char *name, balun_devic
   balun_engine *engine = malloc(sizeof *engine);
   if (!engine) {
     free(bytes.data);
-    balun_fail(err, BALUN_NO_MEMORY, "out of memory");
+    balun_no_memory(err);
     return BALUN_NO_MEMORY;
   }
   *engine = (balun_engine){

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/digest.h"
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "device/opencl/opencl.h"
@@ -42,22 +41,16 @@ const balun_ptx_kernel_info *balun_ptx_kernel_describe(balun_ptx_kernel *kernel)
   return &kernel->info;
 }
 
-// ---- Compiling. An entry of the cache is the code and then its digest.
+// ---- Compiling
 
 static bool load_cached(balun_device *device, const balun_cache_entry *entry,
                         const balun_source *source, balun_executable **out) {
   balun_blob saved;
-  if (!balun_cache_read(entry, &saved))
+  if (!balun_cache_read_sealed(entry, &saved))
     return false;
 
-  bool is_loaded = false;
-  if (saved.size_bytes > sizeof(balun_digest)) {
-    size_t code_bytes = saved.size_bytes - sizeof(balun_digest);
-    balun_digest digest = balun_digest_of(saved.data, code_bytes);
-    is_loaded =
-        memcmp(&digest, saved.data + code_bytes, sizeof digest) == 0 &&
-        balun_executable_load(device, source, saved.data, code_bytes, out, NULL) == BALUN_OK;
-  }
+  bool is_loaded =
+      balun_executable_load(device, source, saved.data, saved.size_bytes, out, NULL) == BALUN_OK;
   free(saved.data);
   return is_loaded;
 }
@@ -66,13 +59,7 @@ static balun_status compile(balun_device *device, const balun_cache_entry *entry
                             const balun_source *source, balun_executable **out, balun_error *err) {
   balun_blob code = {0};
   BALUN_TRY(balun_source_compile(device, source, &code, err));
-  balun_digest digest = balun_digest_of(code.data, code.size_bytes);
-  char *longer = realloc(code.data, code.size_bytes + sizeof digest);
-  if (longer) {
-    code.data = longer;
-    memcpy(longer + code.size_bytes, &digest, sizeof digest);
-    balun_cache_write(entry, (balun_blob){longer, code.size_bytes + sizeof digest});
-  }
+  balun_cache_write_sealed(entry, (balun_bytes){code.data, code.size_bytes});
 
   balun_status status = BALUN_OK;
   if (!device->info.compile_only)

@@ -92,9 +92,7 @@ void balun_dumps_offer(balun_station *station, const balun_heard_slot *slot, int
 }
 
 static balun_status write_json(FILE *stream, void *value, balun_error *err) {
-  return json_dumpf(value, stream, JSON_INDENT(2)) == 0
-             ? BALUN_OK
-             : balun_cli_fail(err, BALUN_NO_MEMORY, "out of memory");
+  return json_dumpf(value, stream, JSON_INDENT(2)) == 0 ? BALUN_OK : balun_cli_no_memory(err);
 }
 
 // The grid gets its name last, so every grid that is there has its whole configuration.

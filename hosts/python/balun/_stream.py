@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ class Stream:
 
     def save(self, path: Path) -> None:
         """Write what the stream does, atomically, for `load_stream`, `balun run` or C."""
-        self._handle.save(os.fsencode(path))
+        with self._lock:
+            self._handle.save(os.fsencode(path))
 
     @property
     def engines(self) -> tuple[Engine, ...]:
@@ -86,7 +88,10 @@ class Stream:
     def __or__(self, other: "Stream") -> "Stream":
         if not isinstance(other, Stream):
             return NotImplemented
-        return Stream(_core.Stream.chain(self._handle, other._handle))
+        with ExitStack() as locked:
+            for part in sorted({self, other}, key=id):  # one order, so that b | a cannot deadlock
+                locked.enter_context(part._lock)
+            return Stream(_core.Stream.chain(self._handle, other._handle))
 
     def __repr__(self) -> str:
         taken, given = (",".join(map(str, ("n", *s))) for s in (self.in_shape, self.out_shape))
