@@ -33,6 +33,10 @@ BUILD_PACKAGES := build-essential cmake ninja-build pkg-config libcmocka-dev lib
 TEST_PACKAGES := clang clang-format clang-tidy git iproute2 tshark puredata-core puredata-doc puredata-extra
 ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
+# Those of the C tests that say most about a processor. Emulated, they take ten times as long.
+ARM_TESTS ?= custom_dynamic custom_op custom_random device device_pool engine_file engine_run \
+             graph_elementwise nr_coding ptx schedule_random stablehlo_suite stream
+
 # NVIDIA's driver, by its major version. CUDA 13 needs 580 or later.
 DRIVER = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \
                  sed -n '1s/^\([0-9]*\)\..*/\1/p')
@@ -41,7 +45,7 @@ CUDA_PACKAGES = $(if $(DRIVER),"jax[cuda$(shell [ $(DRIVER) -ge 580 ] && echo 13
 C_FILES = $(shell find include src hosts tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cc')
 
 .PHONY: all demo test lint test-c test-python test-frameworks test-install bench fuzz format clean \
-        test-avx2 test-aarch64 build-packages test-packages arm-packages
+        test-avx2 test-aarch64 sanitized build-packages test-packages arm-packages
 .NOTPARALLEL:
 
 all: $(BUILD)/build.ninja $(VENV)/.demo
@@ -78,8 +82,10 @@ lint: all $(VENV)/.test test-packages
 	run-clang-tidy -quiet -p $(BUILD) -j $(JOBS) > $(BUILD)/clang-tidy.log 2>&1 || \
 	  { grep -v -e '^clang-tidy' -e ' generated\.$$' $(BUILD)/clang-tidy.log; exit 1; }
 
-test-c: $(SANITIZED)/build.ninja
+sanitized: $(SANITIZED)/build.ninja
 	ninja -C $(SANITIZED) -j $(JOBS)
+
+test-c: sanitized
 	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure --no-tests=error
 	@sed -n 's/^\[  SKIPPED \] \([a-z_][a-z_0-9]*\)$$/SKIPPED \1/p' \
 	  $(SANITIZED)/Testing/Temporary/LastTest.log | sort -u
@@ -100,9 +106,9 @@ test-avx2: test-c all $(VENV)/.test
 
 # The tests take themselves to be on Arm and call `cc`, which here leads to the cross compiler.
 test-aarch64: $(ARM)/build.ninja
-	ninja -C $(ARM) -j $(JOBS)
-	PATH="$(abspath $(ARM))/arm64/bin:$$PATH" \
-	  ctest --test-dir $(ARM) -j $(JOBS) --output-on-failure --no-tests=error
+	ninja -C $(ARM) -j $(JOBS) $(ARM_TESTS:=_test)
+	PATH="$(abspath $(ARM))/arm64/bin:$$PATH" ctest --test-dir $(ARM) -j $(JOBS) \
+	  --output-on-failure --no-tests=error -R "^($$(echo $(ARM_TESTS) | tr ' ' '|'))_test"
 
 fuzz: all $(FUZZED)/build.ninja
 	ninja -C $(FUZZED) -j $(JOBS) $(FUZZERS:=_fuzz)

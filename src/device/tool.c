@@ -103,13 +103,19 @@ static balun_status run_to_end(const run *r, balun_blob *output, bool *blames_fo
   int cause = start(r, &child);
   if (cause == ENOMEM || cause == EAGAIN)
     return balun_fail(err, BALUN_NO_MEMORY, "cannot start %s: %s", r->tool->title, strerror(cause));
+
+  // A host that reaps its own children leaves us no exit status, and then the output decides.
+  int ending = 0;
+  if (!cause)
+    TEMP_FAILURE_RETRY(waitpid(child, &ending, 0));
+
+  // Under an emulator, posix_spawn tells of a missing program only through this silent exit.
+  if (ending == W_EXITCODE(127, 0) && lseek(r->log, 0, SEEK_END) == r->log_start)
+    cause = ENOENT;
   if (cause)
     return balun_fail(err, BALUN_UNAVAILABLE, "cannot run %s '%s': %s. %s", r->tool->title,
                       r->tool->words[0], strerror(cause), r->tool->advice);
 
-  // A host that reaps its own children leaves us no exit status, and then the output decides.
-  int ending = 0;
-  TEMP_FAILURE_RETRY(waitpid(child, &ending, 0));
   if (ending != 0 || access(r->output, F_OK) != 0)
     return report_failure(r, ending, blames_folder, err);
   return balun_file_read(AT_FDCWD, r->output, SIZE_MAX, output, err);
