@@ -42,7 +42,7 @@ typedef struct balun_host_array {
 } balun_host_array;
 
 static inline size_t balun_host_array_bytes(const balun_host_array *array) {
-  return balun_dtype_size(array->dtype) * (size_t)balun_shape_elements(&array->shape);
+  return balun_array_bytes(array->dtype, &array->shape);
 }
 
 // Gives `array` zeroed room for its type and shape.

@@ -17,15 +17,17 @@ static balun_status apply(const balun_graph *g, balun_host_array *array, balun_e
   balun_host_array result = {port->dtype, port->shape, NULL};
   balun_context *context = NULL;
   bool failed =
-      balun_host_array_allocate(&result, err) || balun_context_create(engine, &context, err) ||
-      balun_context_bind_input(context, 0, array->data, balun_host_array_bytes(array), err) ||
-      balun_context_bind_output(context, 0, result.data, balun_host_array_bytes(&result), err) ||
-      balun_context_run(context, err) || balun_context_wait(context, err);
+      balun_host_array_allocate(&result, err) || balun_context_create(engine, &context, err);
+  balun_host_input in = {NULL, array->data, balun_host_array_bytes(array)};
+  balun_host_output out = {NULL, result.data, balun_host_array_bytes(&result)};
+  failed = failed || balun_context_run_from_host(context, 1, &in, 1, &out, err);
   balun_context_destroy(context);
   balun_engine_destroy(engine);
 
   free(array->data);
-  *array = result;
+  array->dtype = result.dtype;
+  array->shape = result.shape;
+  array->data = out.data;
   return failed ? err->status : BALUN_OK;
 }
 

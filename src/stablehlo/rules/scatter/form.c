@@ -10,7 +10,7 @@ balun_shape balun_with_first_axis(const balun_site *s, int64_t extent, const bal
   return longer;
 }
 
-balun_axes balun_other_axes(int rank, const balun_axes *axes) {
+static balun_axes other_axes(int rank, const balun_axes *axes) {
   balun_axes others = {0};
   for (int k = 0; k < rank; k++)
     if (!balun_axes_contain(axes, k))
@@ -61,7 +61,7 @@ balun_tensor *balun_source_rows(const balun_scatter *c, balun_tensor *updates) {
 }
 
 balun_tensor *balun_from_cell_rows(const balun_scatter *c, balun_tensor *rows, int64_t n_layers) {
-  balun_axes axes = balun_cell_axes(c), rest = balun_other_axes(c->shape.rank, &axes);
+  balun_axes axes = balun_cell_axes(c), rest = other_axes(c->shape.rank, &axes);
   balun_shape shape = {1, {n_layers}};
   int order[BALUN_MAX_RANK] = {0};
   for (int j = 0; j < c->shape.rank; j++) {
@@ -118,7 +118,7 @@ static void read_updates(balun_scatter *c, balun_tensor *const *updates,
   const balun_site *s = c->site;
   const balun_shape *shape = balun_tensor_shape(updates[0]);
   balun_axes window_axes = balun_site_axes(s, "update_window_dims", shape->rank);
-  balun_axes point_axes = balun_other_axes(shape->rank, &window_axes);
+  balun_axes point_axes = other_axes(shape->rank, &window_axes);
   balun_axes inserted = balun_site_axes(s, "inserted_window_dims", c->shape.rank);
   balun_axes batch = balun_site_axes(s, "input_batching_dims", c->shape.rank);
 

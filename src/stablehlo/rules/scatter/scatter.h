@@ -23,7 +23,6 @@ typedef struct balun_scatter {
 balun_scatter balun_scatter_of(const balun_site *s);
 
 balun_shape balun_with_first_axis(const balun_site *s, int64_t extent, const balun_shape *shape);
-balun_axes balun_other_axes(int rank, const balun_axes *axes);
 
 // Applies the region to each operand's old elements and its updates.
 balun_tensor **balun_scatter_combine(const balun_scatter *c, balun_tensor *const *old,
