@@ -79,10 +79,17 @@ foreach(library balun_shared balun_static)
   target_link_libraries(${library} PRIVATE ${system_libraries})
 endforeach()
 
-# The build id tells the kernel cache which compiler made an entry.
-target_link_options(balun_shared PRIVATE LINKER:--build-id)
-target_link_options(balun_static INTERFACE LINKER:--build-id)
-target_link_options(balun_objects INTERFACE LINKER:--build-id)
+# The cache goes by a hash of the sources, so all programs built from them share its entries.
+file(GLOB_RECURSE hashed CONFIGURE_DEPENDS include/*.h src/*.[ch] hosts/*.[ch] hosts/*.cc hosts/*.py)
+list(APPEND hashed ${embedded})
+list(JOIN hashed "\n" hashed_lines)
+file(CONFIGURE OUTPUT hashed.txt CONTENT "@hashed_lines@" @ONLY)
+add_custom_command(OUTPUT generated/source_digest.h DEPENDS ${hashed} ${PROJECT_BINARY_DIR}/hashed.txt
+                   COMMAND ${CMAKE_COMMAND} -DLIST=hashed.txt -DOUTPUT=generated/source_digest.h
+                           -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake VERBATIM)
+target_sources(balun_objects PRIVATE ${PROJECT_BINARY_DIR}/generated/source_digest.h)
+set_source_files_properties(src/engine/cache.c
+                            PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 # ---- Everything around it
 

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,70 +11,25 @@
 #include "base/digest.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "source_digest.h"
 
 enum { MOST_BYTES = 1 << 30, MOST_ENTRIES = 4096, KEY_DIGITS = 2 * sizeof(balun_digest) };
 
 static const char extension[] = ".cached";
-
-// ---- Which build of Balun this is
-
-static bool holds_address(const struct dl_phdr_info *object, uintptr_t address) {
-  for (int i = 0; i < object->dlpi_phnum; i++) {
-    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-    if (segment->p_type == PT_LOAD &&
-        address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
-      return true;
-  }
-  return false;
-}
-
-static void search_notes(const char *notes, const ElfW(Phdr) * segment, balun_bytes *id) {
-  int64_t alignment = segment->p_align == 8 ? 8 : 4;
-  for (int64_t at = 0; (size_t)at + sizeof(ElfW(Nhdr)) <= segment->p_memsz;) {
-    const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
-    int64_t content_at = balun_round_up(at + (int64_t)sizeof *note + note->n_namesz, alignment);
-
-    if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && memcmp(note + 1, "GNU", 4) == 0)
-      *id = (balun_bytes){notes + content_at, note->n_descsz};
-    at = balun_round_up(content_at + note->n_descsz, alignment);
-  }
-}
-
-// Looks for the linker's hash of the library or program that this code is part of.
-static int find_build_id(struct dl_phdr_info *object, size_t info_bytes, void *id) {
-  (void)info_bytes;
-  if (!holds_address(object, (uintptr_t)extension))
-    return 0;
-
-  for (int i = 0; i < object->dlpi_phnum; i++) {
-    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-    if (segment->p_type == PT_NOTE) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      search_notes((const char *)(object->dlpi_addr + segment->p_vaddr), segment, id);
-  }
-  return 1;
-}
 
 // ---- Finding an entry
 
 static bool name_entry(balun_arena *arena, const balun_device *device, balun_bytes graph,
                        char *name) {
   BALUN_CATCH(arena, false);
-  balun_bytes build = {0};
-  balun_hold_forks();
-  dl_iterate_phdr(find_build_id, &build);
-  balun_allow_forks();
-  if (!build.size_bytes)
-    return false;
-
   balun_digest graph_digest = balun_digest_of(graph.data, graph.size_bytes);
   balun_text inputs = {.arena = arena};
   balun_append(&inputs, &graph_digest, sizeof graph_digest);
   balun_append(&inputs, &device->target, sizeof device->target);
-  balun_append(&inputs, build.data, build.size_bytes);
 
   char compiler[PATH_MAX] = "";
   device->backend->name_compiler(device->handle, compiler, sizeof compiler);
-  balun_print(&inputs, "%s %s", device->backend->name, compiler);
+  balun_print(&inputs, "%s %s %s", BALUN_SOURCE_DIGEST, device->backend->name, compiler);
 
   balun_digest key = balun_digest_of(inputs.data, inputs.length);
   for (size_t i = 0; i < sizeof key.bytes; i++)

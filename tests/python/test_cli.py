@@ -223,3 +223,14 @@ def test_help_and_version():
 )
 def test_misuse(line, complaint):
     assert complaint in cli(line, 2)
+
+
+def test_the_command_and_python_share_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BALUN_CACHE_DIR", str(tmp_path / "cache"))
+    saved = tmp_path / "negate.balun"
+    balun.compile(jnp.negative, np.zeros(4, np.float32), device="cpu:x86-64-v2").save(saved)
+    subprocess.run(["balun", "compile", saved, "-d", "cpu", "-o", tmp_path / "own"], check=True)
+    entries = set(tmp_path.glob("cache/*.cached"))
+
+    balun.compile(jnp.negative, np.zeros(4, np.float32), device="cpu")
+    assert set(tmp_path.glob("cache/*.cached")) == entries
