@@ -32,6 +32,14 @@
   ({ b32 c_ = (c); unsigned bits_ = 0; for (int l = 0; l < LANES; l++) bits_ |= c_[l] & 1u << l; bits_; })
 #endif
 
+// GCC would take the comparison's mask to a vector and back.
+#ifdef __AVX512VL__
+#define lanes_off(at, run) \
+  ({ unsigned short k_; __asm__("vpcmpneqd %2, %1, %0" : "=k"(k_) : "v"(at), "v"(run)); k_; })
+#else
+#define lanes_off(at, run) bits_of((at) != (run))
+#endif
+
 // ---- Memory. Lanes that are not asked for load anything.
 
 #define fits(at, lanes, size) ((size) >= (lanes) && (unsigned)(at) <= (unsigned)((size) - (lanes)))
@@ -86,7 +94,7 @@ BY_LANE(8, u64_t)
   ({                                                                                            \
     const i32 at_ = (at), ahead_ = at_ - at_[0];                                                \
     const unsigned lanes_ = (lanes);                                                            \
-    likely(fits(at_[0], LANES, size) && !(bits_of(ahead_ != i0) & lanes_))                      \
+    likely(fits(at_[0], LANES, size) && !(lanes_off(ahead_, i0) & lanes_))                      \
         ? (T)load_vector(T, array, at_[0], 0)                                                   \
     : fits(at_[0], 2 * LANES, size) && !(bits_of((u32)ahead_ >= 2 * LANES) & lanes_)            \
         ? pick(T, (T)load_vector(T, array, at_[0], 0), (T)load_vector(T, array, at_[0], LANES), \
@@ -118,7 +126,7 @@ BY_LANE(8, u64_t)
   store_either(T, array, size, first, i0 + (int)(first), fits(first, LANES, size), lanes, value)
 #define store_any(T, array, size, at, lanes, value)                                         \
   store_either(T, array, size, (at)[0], at,                                                 \
-               fits((at)[0], LANES, size) && !(bits_of((at) - (at)[0] != i0) & lanes_), lanes, value)
+               fits((at)[0], LANES, size) && !(lanes_off((at) - (at)[0], i0) & lanes_), lanes, value)
 
 // ---- Pairs, as two int16
 
