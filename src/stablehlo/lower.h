@@ -94,6 +94,8 @@ balun_tensor **balun_lower_pointwise(const balun_site *s, int number, balun_tens
 bool balun_is_piece(const balun_site *s);
 balun_tensors balun_lower_piece(balun_site *s);
 void balun_fence_operands(balun_site *s);
+// Whether the op is in such a piece or in a loop's body, and so cannot count on kernels of its own.
+bool balun_is_confined(const balun_site *s);
 
 // ---- Faults
 

@@ -11,6 +11,17 @@ bool balun_is_piece(const balun_site *s) {
          strcmp(balun_site_text(s, "name|0"), "balun.kernel") == 0;
 }
 
+static bool is_in_piece(const balun_site *s) {
+  for (const balun_site *outer = s->parent; outer; outer = outer->parent)
+    if (balun_is_piece(outer))
+      return true;
+  return false;
+}
+
+bool balun_is_confined(const balun_site *s) {
+  return s->g->tracing.depth || is_in_piece(s);
+}
+
 static balun_tensor *fenced(balun_graph *g, balun_tensor *x, balun_node model) {
   if (!balun_node_elements(x->node))
     return x;
@@ -71,9 +82,8 @@ static void check_results(const balun_site *s, balun_tensors results) {
 
 balun_tensors balun_lower_piece(balun_site *s) {
   const char *callee = balun_site_text(s, "decomposition");
-  for (const balun_site *outer = s->parent; outer; outer = outer->parent)
-    if (balun_is_piece(outer))
-      return balun_lower_call(s, callee);
+  if (is_in_piece(s))
+    return balun_lower_call(s, callee);
   if (s->g->tracing.depth)
     balun_site_refuse(s, "a kernel inside a loop, rather than around it,");
 

@@ -106,6 +106,11 @@ def test_percentiles(device):
     assert_near(got, np.percentile(x.astype(F64), [10, 50, 99], axis=1), 64)
 
 
+def test_one_kernel_sorts_a_row_that_is_over_a_quarter_of_local_memory(nvrtc):
+    engine = balun.compile(balun.kernel(jnp.sort), noise((4, 16384)), device="cuda:sm_90")
+    assert len(engine.kernels) == 1
+
+
 def windows(x, size):
     return x[jnp.arange(x.size - size + 1)[:, None] + jnp.arange(size)]
 

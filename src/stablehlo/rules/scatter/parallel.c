@@ -17,15 +17,11 @@ static bool has_lengths(const balun_tensor *x) {
   return false;
 }
 
-// The node needs kernels of its own, which neither a loop's body nor a piece can have.
 static bool may_stand_alone(const balun_site *s) {
-  for (const balun_site *outer = s->parent; outer; outer = outer->parent)
-    if (balun_is_piece(outer))
-      return false;
   for (int i = 0; i < s->n_in; i++)
     if (has_lengths(s->in[i]))
       return false;
-  return !s->g->tracing.depth;
+  return !balun_is_confined(s);
 }
 
 // The cell that each source lands on, or -1 if its window does not fit.

@@ -18,7 +18,7 @@ static bool is_short(const balun_sorter *n, const balun_tensor *x, int axis) {
 static void sort_lanes(const balun_sorter *n, balun_tensor **lanes, int axis) {
   if (is_short(n, lanes[0], axis))
     balun_sort_by_network(n, lanes, axis);
-  else if (n->order == BALUN_BY_COMPARING || n->site->g->tracing.depth ||
+  else if (n->order == BALUN_BY_COMPARING || balun_is_confined(n->site) ||
            balun_tensor_shape(lanes[0])->dims[axis] < SHORTEST_MERGED)
     balun_sort_by_looped_network(n, lanes, axis);
   else

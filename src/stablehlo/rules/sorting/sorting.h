@@ -49,7 +49,8 @@ void balun_sort_by_looped_network(const balun_sorter *n, balun_tensor **lanes, i
 
 // ---- Merges (merge.c)
 
-// For lanes that are keys, or positions and keys, outside loops.
+// For lanes that are keys, or positions and keys, at a site that is not confined: in one kernel,
+// merges would need more local memory than a network does.
 void balun_sort_by_merging(const balun_sorter *n, balun_tensor **lanes, int axis);
 
 // ---- The choice among these (sort.c)
