@@ -200,6 +200,13 @@ def test_explain_and_bench(device):
     assert "on the device" in cli(f"bench program.mlir --seconds 0.02 -d {device}")
 
 
+def test_explain_writes_counts_as_people_do():
+    write_program(lambda x: (x * np.float32(2) + jnp.sin(x[0]), x.sum()), np.zeros(20_000, "f"))
+    text = cli("explain program.mlir --no-source -d cpu")
+    assert "each element is needed 20000 times" in text
+    assert ": 1 group of " in text
+
+
 def test_help_and_version():
     assert cli("--version") == f"balun {balun.__version__}\n"
     assert cli("run --help") == cli("help")

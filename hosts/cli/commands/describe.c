@@ -74,8 +74,9 @@ balun_status balun_explain_command(const balun_options *options, balun_engine *e
   print_summary(options->program, info);
   const balun_kernel_info *end = info->kernels + info->n_kernels;
   for (const balun_kernel_info *kernel = info->kernels; kernel < end; kernel++) {
-    printf("\n%s: %" PRId64 " groups of %d lanes, %zu bytes of local memory, about %.1f us",
-           kernel->name, kernel->groups, kernel->lanes, kernel->local_bytes, kernel->estimated_us);
+    printf("\n%s: %" PRId64 " group%s of %d lane%s, %zu bytes of local memory, about %.1f us",
+           kernel->name, kernel->groups, kernel->groups == 1 ? "" : "s", kernel->lanes,
+           kernel->lanes == 1 ? "" : "s", kernel->local_bytes, kernel->estimated_us);
     if (kernel->runs > 1)
       printf(" for each of %d runs", kernel->runs);
     printf("\n");

@@ -149,11 +149,12 @@ static balun_verdict weigh(const balun_plan *plan, const balun_node *x, const ba
   tally t = count_uses(plan, x, uses);
   if (is_computed_too_often(plan, x, &t, cone)) {
     double repeats = t.elements / (double)balun_node_elements(x);
+    repeats = repeats < 100 ? round(100 * repeats) / 100 : round(repeats);
     unroll_idle_digits(uses);
     t = count_uses(plan, x, uses);
     if (is_computed_too_often(plan, x, &t, cone))
       return (balun_verdict){
-          balun_format(plan->arena, "each element is needed %.4g times", repeats), true};
+          balun_format(plan->arena, "each element is needed %.15g times", repeats), true};
   }
 
   if (t.delays_loop && cone > 4 * balun_load_cost(x->dtype))
