@@ -3,7 +3,7 @@
 //
 // If none does, the kernel can be given the true addresses at its launch. Otherwise it has to work
 // in the host's, and look each one up when it uses it. Values are followed through all operations
-// and variables by where they may have come from; a doubt costs only that look-up.
+// and variables by where they may have come from. A doubt counts as a pointer.
 #include "ptx/code.h"
 
 enum {
