@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(balun VERSION 0.2.0 LANGUAGES C
+project(balun VERSION 0.2.1 LANGUAGES C
   DESCRIPTION "Compiles signal-processing graphs into fused kernels for GPUs and CPUs")
 
 include(GNUInstallDirs)
