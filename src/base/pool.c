@@ -18,6 +18,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -25,7 +26,6 @@
 #include "base/numbers.h"
 #include "base/settings.h"
 #include "base/threads.h"
-#include <stdlib.h>
 
 enum {
   LINE_BYTES = 128, // processors fetch cache lines in pairs
