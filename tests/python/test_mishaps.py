@@ -34,6 +34,12 @@ def test_a_fork_beside_threads_that_run_and_compile():
     survives("fork_beside_threads")
 
 
+def test_unloading_a_kernel_takes_no_lock_that_an_older_glibc_holds_in_a_fork(tmp_path):
+    mishaps.times(5).save(tmp_path / "saved")
+    saved = (tmp_path / "saved").read_bytes()
+    assert b"\x7fELF" in saved and b"__cxa_finalize" not in saved
+
+
 def test_a_fork_while_another_thread_is_in_a_slot():
     survives("fork_inside_a_slot")
 

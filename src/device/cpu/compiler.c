@@ -27,7 +27,9 @@ balun_status balun_cpu_compile(void *device, const char *target, const balun_sou
   snprintf(march, sizeof march, "-march=%s", target);
   snprintf(job, sizeof job, "kernel %s for %s", source->name, target);
 
-  const char *const rest[] = {march, "-shared", "-x", "c", "-", "-lm", NULL};
+  // With the start files, unloading takes a lock that glibc before 2.36 holds throughout a fork,
+  // which in turn waits for the unloading.
+  const char *const rest[] = {march, "-shared", "-nostartfiles", "-x", "c", "-", "-lm", NULL};
   const char *words[1 + BALUN_COUNT(balun_cpu_flags) + BALUN_COUNT(rest)] = {compiler_for(target)};
   memcpy(words + 1, balun_cpu_flags, sizeof balun_cpu_flags);
   memcpy(words + 1 + BALUN_COUNT(balun_cpu_flags), rest, sizeof rest);
