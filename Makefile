@@ -34,8 +34,8 @@ TEST_PACKAGES := clang clang-format clang-tidy git iproute2 tshark puredata-core
 ARM_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 # Those of the C tests that say most about a processor. Emulated, they take ten times as long.
-ARM_TESTS ?= custom_dynamic custom_op custom_random device device_pool engine_file engine_run \
-             graph_elementwise nr_coding ptx schedule_random stablehlo_suite stream
+ARM_TESTS ?= custom_dynamic custom_op custom_random device engine_file engine_repeat engine_run \
+             graph_elementwise nr_coding pipeline ptx schedule_random stablehlo_suite stream
 
 # NVIDIA's driver, by its major version. CUDA 13 needs 580 or later.
 DRIVER = $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \

@@ -54,9 +54,8 @@ class KeyedSignature(TracedSignature):
     def unflatten(self, outputs: tuple[object, ...]) -> Any:
         leaves = list(outputs)
         for index, dtype in self.key_types.items():
-            leaves[index] = jax.random.wrap_key_data(
-                jax.numpy.array(np.asarray(leaves[index])), dtype=dtype
-            )
+            words = jax.numpy.array(np.asarray(leaves[index]))
+            leaves[index] = jax.random.wrap_key_data(words, impl=dtype._impl)  # 0.10.0 has no dtype
         return super().unflatten(tuple(leaves))
 
 

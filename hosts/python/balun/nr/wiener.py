@@ -53,7 +53,7 @@ def _bases(longest: int, ports: int) -> _Bases:
     )
     for kind in np.ndindex(kinds):
         shared, dmrs_type, log_prb = kind
-        prb, place = np.indices((1 << log_prb, PILOTS_PER_PRB[dmrs_type])).reshape(2, -1)
+        prb, place = np.indices((1 << log_prb, int(PILOTS_PER_PRB[dmrs_type]))).reshape(2, -1)
         at, cover = 12 * prb + PLACES[dmrs_type, place], (-1) ** place
         covariance = _correlation(at[:, None] - at) * (1 + shared * np.outer(cover, cover))
         values, vectors = np.linalg.eigh(covariance)

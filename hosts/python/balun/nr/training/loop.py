@@ -105,7 +105,7 @@ def _updater(steps: Steps, loss: Loss, optimizer: Any, batch: int, seed: int) ->
 
 
 def _require_finite(state: _State) -> None:
-    if not all(np.isfinite(array).all() for array in [state.losses, *state.weights]):
+    if not all(np.isfinite(np.asarray(array)).all() for array in [state.losses, *state.weights]):
         raise Error(
             f"training diverged by update {int(state.done)}: the loss or a gradient is not finite; "
             "lower the learning rate, or look for a root or a quotient at zero"
