@@ -157,7 +157,7 @@ $(FRAMEWORKS)/.installed: pyproject.toml | $(VENV)/.demo
 	@touch $@
 
 $(BUILD)/build.ninja: | build-packages $(VENV)/bin/python
-	cmake -S . -B $(BUILD) -G Ninja -DBALUN_CLI=ON -DBALUN_PYTHON=ON \
+	cmake -S . -B $(BUILD) -G Ninja -DBALUN_CLI=ON -DBALUN_PYTHON=ON --no-warn-unused-cli \
 	  -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python \
 	  -DCMAKE_C_FLAGS_RELWITHDEBINFO="$(OPTIMIZE)" -DCMAKE_CXX_FLAGS_RELWITHDEBINFO="$(OPTIMIZE)"
 

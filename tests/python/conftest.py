@@ -18,11 +18,14 @@ os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 # XLA and BLAS are only the oracles here. Left alone, the one takes longer to compile than Balun,
 # and the other spins on the cores of other workers. An XLA that lacks a flag aborts, and
 # TensorFlow brings its own.
-os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 JAXLIB = importlib.metadata.version("jaxlib")
 if JAXLIB.startswith("0.10.") and not importlib.util.find_spec("tensorflow"):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_cpu_use_fusion_emitters=false --xla_llvm_disable_expensive_passes=true "
+        "--xla_backend_optimization_level=1",  # at 0 it would round differently
+    )
 
 gc.set_threshold(50_000)  # tracing makes many objects and few cycles
 

@@ -131,6 +131,8 @@ def test_examples(page, installed, tmp_path, monkeypatch, request):
         request.getfixturevalue("nvrtc")
     if re.search(r"^nvcc ", commands, re.M) and not shutil.which("nvcc"):
         missing("the CUDA toolkit is not installed")
+    if re.search(r"^unshare ", commands, re.M) and subprocess.call(["unshare", "-rn", "true"]):
+        missing("this user cannot make network namespaces")
 
     if page.name == "gnuradio.md":
         run_in_gnuradios_python(page, monkeypatch)
