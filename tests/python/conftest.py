@@ -80,6 +80,13 @@ def missing(what):
     pytest.skip(what, allow_module_level=True)
 
 
+def require(device):
+    """Gives the name back, unless it is OpenCL's and that is `missing`."""
+    if device == "opencl" and "opencl:0" not in PRESENT:
+        missing("there is no OpenCL device: install pocl-opencl-icd")
+    return device
+
+
 def optional(module):
     """Imports from a framework that may be `missing`."""
     package = module.partition(".")[0]

@@ -9,7 +9,7 @@ import pytest
 
 import balun
 import mishaps
-from conftest import DEVICES
+from conftest import DEVICES, require
 
 DRIVERS = dict.fromkeys([*DEVICES[:-1], "opencl"])
 
@@ -23,7 +23,7 @@ def survives(*words):
 
 @pytest.mark.parametrize("where", dict.fromkeys([*DEVICES, "opencl"]))
 def test_ctrl_c_ends_an_endless_loop(where):
-    survives("endless_loop", where)
+    survives("endless_loop", require(where))
 
 
 def test_ctrl_c_leaves_a_long_run_behind():
@@ -51,7 +51,7 @@ def test_a_fork_while_another_thread_traces():
 
 @pytest.mark.parametrize("where", DRIVERS)
 def test_a_driver_stays_with_the_parent(where):
-    survives("fork_after_a_driver", where)
+    survives("fork_after_a_driver", require(where))
 
 
 # ---- Files

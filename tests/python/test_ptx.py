@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import balun
-from conftest import DEVICES, missing
+from conftest import DEVICES, missing, require
 from ptx_api import Balun, PtxError
 
 HEAD = ".version 7.0\n.target sm_70\n.address_size 64\n"
@@ -18,7 +18,7 @@ rng = np.random.default_rng(12)
 
 @pytest.fixture(scope="module", params=dict.fromkeys([*DEVICES, "opencl"]))
 def gpu(request):
-    return Balun(request.param)
+    return Balun(require(request.param))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_cases(device, data):
 
 @pytest.mark.parametrize("every", [30, pytest.param(1, marks=pytest.mark.large)])
 def test_cases_on_opencl(data, every):
-    assert list(failures(Balun("opencl"), data / "ptx", every)) == []
+    assert list(failures(Balun(require("opencl")), data / "ptx", every)) == []
 
 
 # ---- Programs
@@ -206,7 +206,7 @@ def test_a_cuda_custom_op_runs_everywhere(nvrtc):
     op = balun.custom_op(name="mirror", cuda=cuda, fallback=False)(lambda x: x)
     x = rng.standard_normal((3, 96), np.float32) * np.float32([[1], [100], [1e9]])
     for device in dict.fromkeys([*DEVICES, "opencl"]):
-        got = balun.jit(lambda x: op(2 * x) + 1, device)(x)
+        got = balun.jit(lambda x: op(2 * x) + 1, require(device))(x)
         np.testing.assert_allclose(got, np.sin(2 * x)[:, ::-1] + 1, atol=1e-6)
 
 
@@ -242,7 +242,7 @@ def test_a_cuda_custom_op_runs_in_a_pipeline(nvrtc):
 )
 def test_what_a_translated_custom_op_cannot_do(nvrtc, body, device, words):
     with pytest.raises(balun.Error, match=words):
-        engine_of(body, device)
+        engine_of(body, require(device))
 
 
 # ---- Modules and faults

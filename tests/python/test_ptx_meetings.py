@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from conftest import DEVICES
+from conftest import DEVICES, require
 from ptx_api import Balun
 
 THREADS = 64
@@ -15,7 +15,7 @@ T = np.arange(THREADS, dtype=np.uint32)
 
 @pytest.fixture(params=[*DEVICES, pytest.param("opencl", marks=pytest.mark.large)])
 def gpu(request):
-    return Balun(request.param)
+    return Balun(require(request.param))
 
 
 def text_of(body):
@@ -132,4 +132,4 @@ def test_random_ways(gpu, seeds):
 
 def test_threads_that_take_turns():
     body, wanted = random_program(random.Random(0))
-    assert np.array_equal(run(Balun("opencl"), body), wanted)
+    assert np.array_equal(run(Balun(require("opencl")), body), wanted)
