@@ -6,6 +6,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -30,6 +31,9 @@ if JAXLIB.startswith("0.10.") and not importlib.util.find_spec("tensorflow"):
 gc.set_threshold(50_000)  # tracing makes many objects and few cycles
 
 import balun  # noqa: E402
+
+# A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 PRESENT = [device.name for device in balun.devices()]
 DEVICES = os.environ.get("BALUN_TEST_DEVICES", "").split() or PRESENT[: PRESENT.index("cpu") + 1]
