@@ -167,35 +167,37 @@ static value on_gpu(const job *j) {
   return joined(j, limbs_of(j) ? take_steps(j, "scatter_round", DELIVERS, 0, table) : table);
 }
 
-static value replace_on_gpu(job j) {
-  balun_graph *g = j.plan->g;
-  value x = j.node, updates = j.updates;
-  j = (job){j.plan, x, BALUN_OP_MAX, BALUN_U32, j.count, j.cells, 1, .places = j.places};
-
-  const balun_index *at[2], *zero = balun_index_constant(&g->pool, 0);
-  balun_axis_variables(g, &x->shape, at);
-  value last = balun_node_convert(g, on_gpu(&j), BALUN_I32);
-  last = plus(g, balun_node_view(g, last, &x->shape, (const balun_index *[]){at[0], zero}), -1);
-  const balun_index *from[] = {balun_index_variable(&g->pool, 2, j.count), at[1]};
-  return pick(g, below(g, last, 0), x->in[0],
-              balun_node_gather(g, updates, &x->shape, from, 1, &last));
-}
-
 // ---- Either
 
 static value tabulated(const job *j) {
   return j->plan->target.lanes_are_threads ? on_gpu(j) : on_cpu(j);
 }
 
-// A histogram adds one number throughout, and only has to count.
-static value counted(job j, balun_element each) {
-  balun_graph *g = j.plan->g;
-  value x = j.node;
-  j = (job){j.plan, x, BALUN_OP_ADD, BALUN_I32, j.count, j.cells, 1, .places = j.places};
+// One number for each cell, from the places alone, repeated along its row.
+static value from_places(const job *j, balun_op combiner, balun_dtype dtype) {
+  balun_graph *g = j->plan->g;
+  job column = {j->plan, j->node, combiner, dtype, j->count, j->cells, 1, .places = j->places};
 
-  const balun_index *at[2], *zero = balun_index_constant(&g->pool, 0);
-  balun_axis_variables(g, &x->shape, at);
-  value counts = balun_node_view(g, tabulated(&j), &x->shape, (const balun_index *[]){at[0], zero});
+  const balun_index *at[2];
+  balun_axis_variables(g, &j->node->shape, at);
+  at[1] = balun_index_constant(&g->pool, 0);
+  return balun_node_view(g, balun_node_convert(g, tabulated(&column), BALUN_I32), &j->node->shape,
+                         at);
+}
+
+static value replace_on_gpu(const job *j) {
+  balun_graph *g = j->plan->g;
+  value x = j->node, last = plus(g, from_places(j, BALUN_OP_MAX, BALUN_U32), -1);
+  const balun_index *from[] = {balun_index_variable(&g->pool, 2, j->count),
+                               balun_index_variable(&g->pool, 1, j->width)};
+  return pick(g, below(g, last, 0), x->in[0],
+              balun_node_gather(g, j->updates, &x->shape, from, 1, &last));
+}
+
+// A histogram adds one number throughout, and only has to count.
+static value counted(const job *j, balun_element each) {
+  balun_graph *g = j->plan->g;
+  value x = j->node, counts = from_places(j, BALUN_OP_ADD, BALUN_I32);
   value sums = multiply(g, balun_node_convert(g, counts, x->dtype),
                         balun_node_fill(g, x->dtype, &x->shape, each));
   return pick(g, equals(g, counts, 0), x->in[0], add(g, x->in[0], sums));
@@ -212,10 +214,10 @@ value balun_expand_scatter(balun_plan *plan, value x) {
            x->in[1],
            x->in[2]};
   if (j.combiner == BALUN_OP_SELECT)
-    return plan->target.lanes_are_threads ? replace_on_gpu(j) : on_cpu(&j);
+    return plan->target.lanes_are_threads ? replace_on_gpu(&j) : on_cpu(&j);
 
   balun_element each;
   if (j.combiner == BALUN_OP_ADD && balun_node_is_fill(j.updates, &each))
-    return counted(j, each);
+    return counted(&j, each);
   return binary(plan->g, j.combiner, x->in[0], tabulated(&j));
 }
